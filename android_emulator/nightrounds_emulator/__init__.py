@@ -1,0 +1,1 @@
+"""Emulated phones on a virtual clock, field trials and the adb driver."""

@@ -1,0 +1,1 @@
+"""Reading the activity logs and feature tables that studies have."""

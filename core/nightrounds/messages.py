@@ -1,0 +1,148 @@
+"""What devices and the coordinator say to each other. docs/protocol.md describes the same exchange.
+
+Unknown fields are ignored on both sides, so that either can be upgraded first.
+"""
+
+from datetime import date
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+PROTOCOL = 1
+PROTOCOL_HEADER = "Nightrounds-Protocol"
+
+Hex32 = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+Hex64 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+Kind = Literal["statistics", "train", "evaluate"]
+Role = Literal["train", "evaluate", "both"]
+Band = Literal["low", "raised", "high"]
+Obstacle = Literal[
+    "in_use", "not_charging", "metered", "low_battery", "outside_hours", "unhealthy",
+    "no_consent", "no_rows", "nightly_cap", "budget_spent", "already_given", "failed",
+]  # fmt: skip
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Enrol(Message):
+    code: str = Field(max_length=64, pattern=r"^[0-9A-Za-z -]+$")
+    token: Hex64
+    """Chosen by the device and saved before it asks, so that it can ask again when a reply is lost."""
+
+
+class Terms(Message):
+    """What a device pins when it enrols. Nothing that the coordinator says later changes these."""
+
+    study: Hex32
+    name: str
+    role: Role
+    keyholder_key: Hex64
+    minimum_cohort: int = Field(ge=3)
+    noise: dict[Kind, int]
+    """The standard deviation that the key holder must add to each kind of sum, in fixed-point steps."""
+    epsilon: float | None
+    delta: float | None
+    budget: int | None
+    """The uploads that this device may ever make. A replacement gets what the lost phone cannot have used."""
+
+
+class Files(Message):
+    """A bundle on the wire: the digests of its manifest, which names the graph, and of its weights."""
+
+    manifest: Hex64
+    weights: Hex64
+
+
+class Release(Message):
+    version: int
+    files: Files
+    released_at: float
+    trained_until: date | None
+    standing: Literal["checked", "provisional", "unchecked"]
+    """Provisional with under 10 people of a class in its evaluation; unchecked if it came from another study."""
+
+
+class Policy(Message):
+    hours: tuple[int, int]
+    battery_floor: float
+    rounds_per_night: int
+    check_in_seconds: int
+    bands: tuple[float, float]
+
+
+class Sync(Message):
+    """The light call, made about daily whatever the device's conditions."""
+
+    obstacles: list[Obstacle] = Field([], max_length=20)
+    """What has kept the device from working since it last called."""
+
+
+class News(Message):
+    now: float
+    manifest: Hex64
+    """The current recipe, which gives the simple rule before any release."""
+    release: Release | None
+    policy: Policy
+
+
+class CheckIn(Sync):
+    idle: bool
+    charging: bool
+    unmetered: bool
+    battery: float = Field(ge=0, le=1)
+    local_hour: int = Field(ge=0, le=23)
+    finished: Hex32 | None = None
+    """The last round that the device uploaded to or declined."""
+
+
+class Assignment(Message):
+    round: Hex32
+    number: int
+    kind: Kind
+    bundles: list[Files] = Field(min_length=1, max_length=2)
+    """The model to work on. An evaluation names the candidate, and then the release if there is one."""
+    seed: int
+    deadline: float
+    ticket: Hex32
+
+
+class Answer(Message):
+    """Work to do, or the reason why there is none. Either way, when to check in next."""
+
+    assignment: Assignment | None = None
+    reason: str | None = None
+    retry_seconds: int
+    now: float
+    release: int | None
+    """The current release's version. A device that holds another one syncs."""
+
+
+class Decline(Message):
+    obstacle: Obstacle
+
+
+class Receipt(Message):
+    counted: bool
+    """False if the round has closed, whether or not an earlier copy of the upload was in it."""
+
+
+class RiskReport(Message):
+    """All that is sent for a participant who agreed to share their risk."""
+
+    state: Literal["scored", "rule", "too_early"]
+    risk: float | None = Field(None, ge=0, le=1)
+    band: Band | None = None
+    release: int | None = Field(None, ge=1, lt=2**31)
+
+
+class Problem(Message):
+    """The body of every refusal."""
+
+    error: str
+    detail: str
+
+
+def band_of(risk: float, bands: tuple[float, float]) -> Band:
+    return "high" if risk >= bands[1] else "raised" if risk >= bands[0] else "low"

@@ -1,0 +1,83 @@
+"""The settings that decide how a study runs: its rounds, its devices, its privacy and its care team."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from nightrounds.settings import Section
+
+LARGEST_GROUP = 2048
+"""The most uploads in one masked sum. The fixed-point format leaves room for exactly this."""
+
+Hour = Annotated[int, Field(ge=0, le=24)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Rounds(Section):
+    train: int = Field(20, ge=1, le=100_000, description="Training rounds in the first cycle.")
+    evaluate_every: int = Field(5, ge=1, description="Training rounds between evaluations. A cycle ends with one.")
+    retrain_days: float = Field(7, gt=0, le=3650, description="Days of rest between cycles.")
+    retrain: int = Field(5, ge=0, le=100_000, description="Training rounds in each later cycle; 0 for no retraining.")
+    share: float = Field(0.4, gt=0, le=1, description="The share of the training devices that a round asks for.")
+    goal: int | None = Field(
+        None, ge=3, le=LARGEST_GROUP, description="Uploads that close a training round, in place of `share`."
+    )
+    deadline_hours: float | None = Field(
+        None, gt=0, le=720, description="How long a round stays open. It follows the fleet's size unless set."
+    )
+
+
+class Devices(Section):
+    """When a device may work, beyond being idle, charging and unmetered."""
+
+    hours: tuple[Hour, Hour] = Field((0, 24), description="Agreed local hours, [from, until); [22, 6] spans midnight.")
+    battery_floor: float = Field(0.3, ge=0, le=1, description="The least charge, as a share.")
+    rounds_per_night: int = Field(8, ge=1, description="The most rounds for one device, from noon to noon.")
+    check_in_seconds: int = Field(900, ge=1, le=86_400, description="The shortest wait between two check-ins.")
+
+    def hours_until_open(self, hour: int) -> int:
+        start, end = self.hours
+        return 0 if (hour - start) % 24 < ((end - start) % 24 or 24) else (start - hour) % 24
+
+
+class Privacy(Section):
+    """Devices pin these when they enrol, so they cannot change once a study has begun."""
+
+    minimum_cohort: int = Field(10, ge=3, le=1000, description="The fewest devices in any sum that is unmasked.")
+    epsilon: float | None = Field(
+        None, ge=0.1, le=100, description="Turns differential privacy on, for a participant's whole study."
+    )
+    delta: float = Field(1e-5, ge=1e-12, le=0.01, description="Keep it well below one over the number of people.")
+    contributions: int = Field(
+        11, ge=3, le=200, description="With epsilon: all the uploads that a training device ever makes."
+    )
+    evaluations: int = Field(
+        2, ge=1, le=200, description="With epsilon: all the uploads that an evaluating device ever makes."
+    )
+
+
+class KeyHolder(Section):
+    url: str | None = Field(None, description="Where the key holder answers.")
+    key: str | None = Field(None, pattern="^[0-9a-f]{64}$", description="Its public key, as `keyholder` prints it.")
+    operator_runs_both: bool = Field(
+        False, description="States that one party runs both services, and so could unmask an upload."
+    )
+
+    @model_validator(mode="after")
+    def _named_in_full(self) -> Self:
+        if (self.url is None) != (self.key is None):
+            raise ValueError("give both `url` and `key`")
+        return self
+
+
+class Care(Section):
+    bands: tuple[Share, Share] = Field((0.3, 0.6), description="The risks at which `raised` and `high` begin.")
+    calls: int = Field(20, ge=1, le=1000, description="The calls that the team can make: the worklist's length.")
+    silent_days: float = Field(4, gt=0, le=365, description="Days without a report before a phone counts as silent.")
+    expire_days: float = Field(14, gt=0, le=365, description="Days before a shared score is erased.")
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.bands[0] >= self.bands[1]:
+            raise ValueError("`bands` must rise")
+        return self

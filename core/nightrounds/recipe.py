@@ -1,0 +1,116 @@
+"""The settings that decide what is learned, and how."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from nightrounds.settings import Section
+
+
+class Windows(Section):
+    """How the `dropout` task turns session counts into labelled rows."""
+
+    length: int = Field(12, ge=2, le=104, description="Sessions in a window.")
+    horizon: int = Field(3, ge=1, le=26, description="Sessions after the window that decide its label.")
+    needed: int = Field(2, ge=1, le=1000, description="Adherence is high when the horizon holds this many...")
+    count: Literal["sessions", "events"] = Field("sessions", description="...active sessions, or events.")
+    first_scored: int = Field(2, ge=1, description="Ended sessions that a participant needs for a row and a risk.")
+    features: Literal["history", "counts"] = Field(
+        "history", description="The window's raw counts, or their logarithms with features of the whole history."
+    )
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        if self.count == "sessions" and self.needed > self.horizon:
+            raise ValueError("`needed` is more than the sessions in `horizon`, so nobody could be adherent")
+        return self
+
+
+class Table(Section):
+    """The columns of the `table` task. A trial fills them in from its data."""
+
+    features: tuple[str, ...] = Field((), max_length=1000, description="The numeric columns, in order.")
+    classes: tuple[str, ...] = Field((), max_length=50, description="The values of the label.")
+    ranges: dict[str, tuple[float, float]] = Field(
+        {}, description="Each feature's plausible [low, high]. Give all or none; differential privacy needs them."
+    )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(set(self.features)) < len(self.features) or len(set(self.classes)) < len(self.classes):
+            raise ValueError("a feature or a class is named twice")
+        if self.ranges and set(self.ranges) != set(self.features):
+            raise ValueError("`ranges` must name exactly the columns in `features`")
+        if any(low >= high for low, high in self.ranges.values()):
+            raise ValueError("each range must be [low, high], with low below high")
+        return self
+
+
+class Network(Section):
+    """The MLP. Two classes get a sigmoid output, and more get a softmax."""
+
+    hidden: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = Field(
+        (32,), max_length=8, description="The width of each hidden layer."
+    )
+    activation: Literal["relu", "leaky_relu"] = Field("relu", description="Leaky ReLU has a slope of 0.01.")
+    dropout: float = Field(0.0, ge=0, le=0.9, description="The share of hidden units dropped at each step.")
+    embedding: int = Field(0, ge=0, le=64, description="Width of each participant's private embedding; 0 for none.")
+    standardise: bool = Field(True, description="Centre and scale inputs by the federated statistics.")
+    start: Literal["base_rate", "random"] = Field(
+        "base_rate", description="The output layer starts at zero with the base rate as its bias, or at random."
+    )
+
+
+class Training(Section):
+    """What a device does in a training round."""
+
+    optimiser: Literal["sgd", "adam"] = Field("sgd", description="Adam starts afresh in each round.")
+    rate: float = Field(0.1, gt=0, le=10, description="The learning rate.")
+    epochs: int = Field(2, ge=1, le=1000, description="Passes over the device's rows in each round.")
+    batch: int = Field(32, ge=1, le=1024, description="Rows in each step.")
+    proximal: float = Field(0.0, ge=0, le=100, description="FedProx's pull towards the round's starting weights.")
+    clip: float = Field(1.0, gt=0, le=1e4, description="The longest update, as an L2 norm.")
+    cap: int = Field(32, ge=1, description="A device weighs as its number of rows, up to this many.")
+    resample: Literal["none", "under", "kmeans_smote", "smote_enn"] = Field(
+        "none", description="How a device balances its classes. The SMOTE variants need the `smote` extra."
+    )
+    exclude_below: int = Field(0, ge=0, description="Leave out people with fewer training rows of either class.")
+    embedding_rate: float = Field(0.1, gt=0, le=10, description="The learning rate of the embedding.")
+    refit_epochs: int = Field(20, ge=1, le=1000, description="Epochs to fit an embedding with the weights frozen.")
+    hold_out: Literal["people", "rows"] | None = Field(
+        None, description="Evaluate on people who never train, or on everyone's later rows (as with embeddings)."
+    )
+
+
+class ServerStep(Section):
+    """The Flower strategy that turns the groups' mean updates into new weights."""
+
+    strategy: Literal["fedavg", "fedavgm", "fedadam", "fedyogi", "fedprox", "median"] = Field(
+        "fedavgm", description="One of fedavg, fedavgm, fedadam, fedyogi, fedprox and median."
+    )
+    rate: float | None = Field(None, gt=0, le=100, description="1.5 for fedavgm, and 0.03 for fedadam and fedyogi.")
+    momentum: float = Field(0.6, ge=0, lt=1, description="Momentum of fedavgm; first-moment decay of the adaptive two.")
+
+
+class Recipe(Section):
+    """All that a bundle is made from."""
+
+    task: Literal["dropout", "table"] = Field("dropout", description="An activity log, or rows with a class label.")
+    windows: Windows = Field(default_factory=Windows)
+    table: Table = Field(default_factory=Table)
+    network: Network = Field(default_factory=Network)
+    training: Training = Field(default_factory=Training)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return ("low adherence", "high adherence") if self.task == "dropout" else self.table.classes
+
+    @property
+    def holds_out_rows(self) -> bool:
+        return self.training.hold_out == "rows" or self.network.embedding > 0
+
+    @model_validator(mode="after")
+    def _embeddings_hold_out_rows(self) -> Self:
+        if self.network.embedding and self.training.hold_out == "people":
+            raise ValueError('an embedding must be trained before it is evaluated, so `hold_out` must be "rows"')
+        return self

@@ -1,0 +1,99 @@
+"""The layout of the vector that the graph gives for each kind of round, and the reading of a sum of them.
+
+A device's weight `w` is its rows over the study's cap, and at most 1. Each layout is scaled to a norm of at most 1.
+"""
+
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nightrounds.bundle import Manifest
+from nightrounds.messages import Kind
+
+Doubles = NDArray[np.float64]
+
+UPDATE_SHARE = 0.96
+WEIGHT_SHARE = 0.28  # the two squares sum to 1
+
+BINS = 32
+LOGIT_RANGE = 8.0  # the model's bins split -8..8 evenly; the outer two take what lies beyond
+RULE_BINS = 13
+MODEL_SHARE, RULE_SHARE, PEOPLE_SHARE = 0.8, 0.5, 0.3
+
+
+def length(manifest: Manifest, kind: Kind) -> int:
+    classes = len(manifest.recipe.classes)
+    if kind == "train":
+        return manifest.weight_count + 1
+    if kind == "statistics":
+        return 3 * len(manifest.spans) * len(manifest.features) + classes + 1
+    return 2 * classes * (bins(classes) + RULE_BINS) + classes + 2
+
+
+def bins(classes: int) -> int:
+    return BINS if classes == 2 else classes
+
+
+@dataclass(frozen=True, eq=False)
+class UpdateSum:
+    """From `w * [UPDATE_SHARE * clipped update / clip, WEIGHT_SHARE]`."""
+
+    update: Doubles
+    """The sum of the updates, each times its weight."""
+    weight: float
+
+    @classmethod
+    def read(cls, manifest: Manifest, total: Doubles) -> "UpdateSum":
+        return cls(total[:-1] * (manifest.recipe.training.clip / UPDATE_SHARE), float(total[-1] / WEIGHT_SHARE))
+
+
+@dataclass(frozen=True, eq=False)
+class StatisticsSum:
+    """From `w * [mean z, mean z², share of rows beyond the range, share of each class, 1] / statistics_norm`.
+
+    `z` is `(x - centre) / span`, held to -1..1. The first three parts are each [ranges, features].
+    """
+
+    first: Doubles
+    second: Doubles
+    beyond: Doubles
+    classes: Doubles
+    weight: float
+
+    @classmethod
+    def read(cls, manifest: Manifest, total: Doubles) -> "StatisticsSum":
+        ranges, features = len(manifest.spans), len(manifest.features)
+        moments, rest = np.split(total * statistics_norm(ranges, features), [3 * ranges * features])
+        first, second, beyond = moments.reshape(3, ranges, features)
+        return cls(first, second, beyond, rest[:-1], float(rest[-1]))
+
+
+def statistics_norm(ranges: int, features: int) -> float:
+    return sqrt(3 * ranges * features + 2)
+
+
+@dataclass(frozen=True, eq=False)
+class EvaluationSum:
+    """From `[MODEL_SHARE * model, RULE_SHARE * rule, PEOPLE_SHARE * [people, presence] / sqrt(classes + 1)]`.
+
+    Only held-out rows whose window has some activity count, each as `1 / max(such rows, cap)`. The first axis of a
+    histogram is whether the participant has lapsed, with no event in their last `horizon` ended sessions.
+    """
+
+    model: Doubles
+    """[lapsed, label, bin]. With two classes the bin is of the uncalibrated logit; with more, the predicted class."""
+    rule: Doubles
+    """[lapsed, label, bin], where the bin is `round(rule * (RULE_BINS - 1))`."""
+    people: Doubles
+    """Devices with such a row of each class."""
+    presence: Doubles
+    """Devices whose participants have not lapsed, and have. A silo is split by its share of such rows."""
+
+    @classmethod
+    def read(cls, classes: int, total: Doubles) -> "EvaluationSum":
+        model, rule, counts = np.split(total, [2 * classes * bins(classes), -classes - 2])
+        counts = counts * sqrt(classes + 1) / PEOPLE_SHARE
+        shape = (2, classes, -1)
+        return cls(model.reshape(shape) / MODEL_SHARE, rule.reshape(shape) / RULE_SHARE, counts[:-2], counts[-2:])

@@ -1,0 +1,1 @@
+"""Learning settings side by side, and the papers' tables."""

@@ -1,0 +1,1 @@
+"""A study as a trainable TFLite file. The only package that imports TensorFlow."""
