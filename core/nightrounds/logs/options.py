@@ -1,11 +1,55 @@
-"""How to read a study's data files."""
+"""How to read a study's data files: the study file's `[data]` table, and the command-line options of the same names."""
 
-from pydantic import Field
+import codecs
+from datetime import date
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, field_validator
 
 from nightrounds.settings import Section
 
 
 class ReadOptions(Section):
     id_column: str | None = Field(None, description="The column that names the participant.")
+    id_from: Literal["column", "file", "folder"] | None = Field(
+        None, description="In a folder, take ids from a column, from file names, or from the names of its subfolders."
+    )
+    files: str | None = Field(None, description="In a folder, read only the files that match, as in */app_log/*.csv.")
+    sheet: str | None = Field(None, description="The sheet of a workbook.")
+    encoding: str = Field("utf-8", description="The encoding of a text file, such as cp1252 or utf-16.")
+
     time_column: str | None = Field(None, description="The column that holds each event's time.")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
+        None, description="The order of day, month and year in dates such as 01/02/2024."
+    )
     timezone: str | None = Field(None, description="Date events in this IANA zone, not as they are written.")
+    since: date | None = Field(None, description="The log's first day. Earlier events are set aside.")
+    until: date | None = Field(
+        None, description="The last day that the log covers in full. Later events are set aside."
+    )
+    activity_column: str | None = Field(None, description="The column that holds each event's type.")
+    activities: tuple[str, ...] = Field((), description="Count only events of these types.")
+
+    label_column: str | None = Field(None, description="The column that holds a table's classes.")
+    features: tuple[str, ...] = Field((), description="A table's features. By default, all its numeric columns.")
+    ignore_columns: tuple[str, ...] = Field((), description="Columns of a table that are not features.")
+    split_column: str | None = Field(None, description="The column that marks a table's rows as train or test.")
+    decimal: Literal["point", "comma"] | None = Field(None, description="The decimal mark in numbers such as 1,234.")
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "".encode(codecs.lookup(name).name)
+        except (LookupError, ValueError):
+            raise ValueError("not a text encoding; try utf-8, cp1252 or utf-16") from None
+        return name
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        try:
+            return None if name is None else ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            raise ValueError("not an IANA time zone, such as Europe/Madrid") from None

@@ -1,0 +1,177 @@
+"""A study's data in memory: an activity log or a feature table, grouped by participant. Needs NumPy alone."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nightrounds.sessions import session_counts, session_of
+
+Integers = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """Rows that were left out for one reason."""
+
+    reason: str
+    rows: int
+    examples: tuple[str, ...] = ()
+    """The first few, each as its place in the file and what stood there."""
+
+    def __str__(self) -> str:
+        more = "; ..." if self.rows > len(self.examples) else ""
+        where = f" ({'; '.join(self.examples)}{more})" if self.examples else ""
+        return f"Set aside {self.rows:,} row{'s' * (self.rows != 1)} {self.reason}{where}."
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a file was read."""
+
+    facts: Mapping[str, str] = field(default_factory=dict)
+    """The format, the columns used and so on, for people to read."""
+    set_aside: tuple[SetAside, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Whatever else could surprise the user."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Log:
+    """Everyone's events, as local day numbers (see `nightrounds.sessions`). Each participant has at least one."""
+
+    ids: tuple[str, ...] = field(repr=False)
+    event_days: Integers = field(repr=False)
+    """Participant `i` has `event_days[starts[i]:starts[i + 1]]`, in order."""
+    starts: Integers = field(repr=False)
+    current: int
+    """The first session that has not ended."""
+    last_day: int
+    """The last day that the log covers: that of its latest event, unless it was cut at a date."""
+    name: str = "log"
+    synthetic: bool = False
+    reading: Reading = field(default_factory=Reading, repr=False)
+
+    @classmethod
+    def from_events(
+        cls, ids: Sequence[str], owners: ArrayLike, days: ArrayLike, *, name: str = "log", synthetic: bool = False
+    ) -> Self:
+        """From events in any order: event `k` is by `ids[owners[k]]`, on `days[k]`."""
+        names, places = ranked(ids, owners)
+        numbers = np.asarray(days)
+        first, last = int(numbers.min()), int(numbers.max())
+        starts = starts_of(np.bincount(places))
+        # One key for participant and day sorts in place, in a fraction of the time and memory of an indirect sort.
+        keys, span = places, last - first + 1
+        keys *= span
+        keys += numbers
+        keys -= first
+        keys.sort()
+        keys %= span
+        keys += first
+        current = session_of(last)
+        return cls(
+            ids=names, event_days=keys, starts=starts, current=current, last_day=last, name=name, synthetic=synthetic
+        )
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def events(self) -> int:
+        return len(self.event_days)
+
+    @property
+    def first_day(self) -> int:
+        return int(self.event_days[self.starts[:-1]].min(initial=self.last_day))
+
+    def days(self, participant: int) -> Integers:
+        return self.event_days[self.starts[participant] : self.starts[participant + 1]]
+
+    def counts(self, participant: int) -> NDArray[np.float32]:
+        """Events in each ended session, from the participant's first on."""
+        return session_counts(self.days(participant), self.current)
+
+    def before(self, day: int) -> Self:
+        """The log as it stood at the start of that day. People who had not joined are not in it, so indexes change."""
+        earlier = self.event_days < day
+        sizes = np.diff(starts_of(earlier)[self.starts])
+        return replace(
+            self,
+            ids=tuple(name for name, size in zip(self.ids, sizes, strict=True) if size),
+            event_days=self.event_days[earlier],
+            starts=starts_of(sizes[sizes > 0]),
+            current=session_of(day),
+            last_day=day - 1,
+        )
+
+    def subset(self, indexes: Iterable[int]) -> Self:
+        """These participants, in this order. The log still ends when it did."""
+        ids, starts, rows = _select(self.ids, self.starts, indexes)
+        return replace(self, ids=ids, starts=starts, event_days=self.event_days[rows])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Table:
+    """Rows of finite features with a class label. Each participant has at least one."""
+
+    ids: tuple[str, ...] = field(repr=False)
+    features: tuple[str, ...]
+    classes: tuple[str, ...]
+    x: NDArray[np.float32] = field(repr=False)
+    """Participant `i` has `x[starts[i]:starts[i + 1]]`, in the file's order."""
+    labels: NDArray[np.int32] = field(repr=False)
+    """Indexes into `classes`."""
+    starts: Integers = field(repr=False)
+    test: NDArray[np.bool_] | None = field(default=None, repr=False)
+    name: str = "table"
+    synthetic: bool = False
+    reading: Reading = field(default_factory=Reading, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def rows(self, participant: int) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+        return self.x[self._span(participant)], self.labels[self._span(participant)]
+
+    def is_test(self, participant: int) -> NDArray[np.bool_] | None:
+        """Which of the participant's rows the split column holds out; None without such a column."""
+        return None if self.test is None else self.test[self._span(participant)]
+
+    def subset(self, indexes: Iterable[int]) -> Self:
+        """These participants, in this order."""
+        ids, starts, rows = _select(self.ids, self.starts, indexes)
+        test = None if self.test is None else self.test[rows]
+        return replace(self, ids=ids, starts=starts, x=self.x[rows], labels=self.labels[rows], test=test)
+
+    def _span(self, participant: int) -> slice:
+        return slice(self.starts[participant], self.starts[participant + 1])
+
+
+def natural(text: str) -> tuple[str, str]:
+    """A sort key that puts S2 before S10, and still tells 007 from 7."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(24), text), text
+
+
+def ranked(names: Sequence[str], codes: ArrayLike) -> tuple[tuple[str, ...], Integers]:
+    """The names that `codes` point to, in natural order, and the codes renumbered to match."""
+    indexes = np.asarray(codes)
+    order = sorted(np.flatnonzero(np.bincount(indexes)).tolist(), key=lambda index: natural(names[index]))
+    ranks = np.zeros(len(names), np.int64)
+    ranks[order] = np.arange(len(order))
+    return tuple(names[index] for index in order), ranks[indexes]
+
+
+def starts_of(sizes: ArrayLike) -> Integers:
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def _select(ids: Sequence[str], starts: Integers, indexes: Iterable[int]) -> tuple[tuple[str, ...], Integers, Integers]:
+    chosen = np.fromiter(indexes, np.int64)
+    sizes = np.diff(starts)[chosen]
+    new_starts = starts_of(sizes)
+    rows = np.arange(new_starts[-1]) + np.repeat(starts[:-1][chosen] - new_starts[:-1], sizes)
+    return tuple(ids[index] for index in chosen), new_starts, rows
