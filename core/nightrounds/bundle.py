@@ -33,6 +33,7 @@ class Provenance(BaseModel):
     release: int | None = None
     trained_until: date | None = None
     synthetic: bool = False
+    untrained: bool = False
     bands: tuple[float, float] = (0.3, 0.6)
 
 
@@ -145,7 +146,9 @@ class Bundle:
     def save(self, folder: Path, **provenance: object) -> None:
         """Writes the three files. Keywords set fields of `Provenance`."""
         weights, earlier = self.model.to_bytes(), self.manifest.provenance
-        record = Provenance.model_validate({**dict(earlier or {}), **provenance, "weights": digest(weights)})
+        record = Provenance.model_validate(
+            {**dict(earlier or {}), "untrained": False, **provenance, "weights": digest(weights)}
+        )
         manifest = self.manifest.model_copy(update={"provenance": record})
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "model.tflite").write_bytes(self.graph)

@@ -1,0 +1,90 @@
+"""What a device computes, as pure functions over a bundle. Devices, emulated phones and experiments all call these.
+
+A device holds one participant, or many if it is a silo. `embeddings` is [people, width], or None for newcomers and
+for studies without embeddings.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import sqrt
+from typing import Any
+
+import numpy as np
+
+from nightrounds.bundle import Bundle, Floats, Model
+from nightrounds.errors import InputError
+from nightrounds.messages import Kind
+from nightrounds.runtime import run
+from nightrounds_edge.resampling import balanced
+from nightrounds_edge.rows import Records, Rows, Series, rows_of
+
+__all__ = [
+    "Contribution", "Records", "Rows", "Series", "contribute", "joined", "predict", "refit", "rows_of", "train",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Contribution:
+    vector: Floats
+    embeddings: Floats | None
+    """Updated by training. Other kinds of round hand back what they were given."""
+    fell_back: bool = False
+    """SMOTE could not run, so the device trained on its own rows."""
+
+
+def contribute(kind: Kind, bundle: Bundle, rows: Rows, embeddings: Floats | None, seed: int) -> Contribution | None:
+    """The device's vector for a round, or None if it has no rows to give. Raises FloatingPointError if not finite."""
+    if not rows.can(kind):
+        return None
+    if kind == "statistics":
+        return Contribution(run(bundle, "statistics", vars(rows))["vector"], embeddings)
+    if kind == "evaluate":
+        fitted = refit(bundle, rows, embeddings, seed)
+        return Contribution(run(bundle, "evaluate", _inputs(bundle, rows, fitted))["vector"], embeddings)
+    if embeddings is None:
+        embeddings = refit(bundle, rows, None, seed)
+    columns, fell_back = balanced(bundle.manifest.recipe, rows)
+    trained = run(bundle, "train", _inputs(bundle, rows, embeddings, seed) | columns)
+    return Contribution(trained["vector"], trained.get("embeddings"), fell_back)
+
+
+def joined(vectors: Sequence[Floats]) -> Floats:
+    """One vector from the evaluations of several bundles, still with a norm of at most 1."""
+    return np.concatenate(vectors) / np.float32(sqrt(len(vectors)))
+
+
+def train(bundle: Bundle, rows: Rows, embeddings: Floats | None, seed: int) -> tuple[Model, Floats | None]:
+    """The model after the recipe's epochs, unclipped. New embeddings start at zero and train with the weights."""
+    if not rows.can("train"):
+        return bundle.model, _table(bundle, rows, embeddings)
+    columns, _ = balanced(bundle.manifest.recipe, rows)
+    trained = run(bundle, "train", _inputs(bundle, rows, embeddings, seed) | columns)
+    return replace(bundle.model, weights=trained["weights"]), trained.get("embeddings")
+
+
+def refit(bundle: Bundle, rows: Rows, embeddings: Floats | None, seed: int) -> Floats | None:
+    """The embeddings, fitted to the bundle on the training rows with its weights frozen."""
+    if not (bundle.manifest.recipe.network.embedding and rows.can("train")):
+        return _table(bundle, rows, embeddings)
+    columns, _ = balanced(bundle.manifest.recipe, rows)
+    return run(bundle, "refit", _inputs(bundle, rows, embeddings, seed) | columns)["embeddings"]
+
+
+def predict(bundle: Bundle, rows: Rows, embeddings: Floats | None) -> Floats:
+    """[rows, classes]: calibrated probabilities. For the `dropout` task, the first column is the risk."""
+    if not len(rows):
+        return np.empty((0, len(bundle.manifest.recipe.classes)), np.float32)
+    return run(bundle, "predict", _inputs(bundle, rows, embeddings))["probabilities"]
+
+
+def _inputs(bundle: Bundle, rows: Rows, embeddings: Floats | None, seed: int = 0) -> dict[str, Any]:
+    return {**vars(rows), "embeddings": _table(bundle, rows, embeddings), "seed": seed % 2**31}
+
+
+def _table(bundle: Bundle, rows: Rows, embeddings: Floats | None) -> Floats | None:
+    shape = (rows.people, bundle.manifest.recipe.network.embedding)
+    if not shape[1]:
+        return None
+    if embeddings is not None and embeddings.shape != shape:
+        raise InputError(f"Expected embeddings of the shape {list(shape)}, and got {list(embeddings.shape)}.")
+    return np.zeros(shape, np.float32) if embeddings is None else embeddings

@@ -1,0 +1,66 @@
+"""Names the graph's signatures and their inputs, and converts them. docs/bundle.md describes each one."""
+
+import tempfile
+from collections.abc import Callable, Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import tensorflow as tf
+
+from nightrounds_export.graph import examples, network, summaries, training
+from nightrounds_export.structure import Structure
+
+Definition = Callable[[Structure, SimpleNamespace], dict[str, tf.Tensor]]
+
+
+def signatures(structure: Structure) -> dict[str, Any]:
+    def when(condition: object, names: str) -> str:
+        return f" {names}" if condition else ""
+
+    scoring = "model x limit" + when(structure.embedding, "embeddings person")
+    fitting = scoring + " label training seed" + when(structure.embedding, "embedding_rate")
+    extras = when(structure.dropout, "dropout") + when(structure.proximal, "proximal")
+    table: dict[Definition, str] = {
+        examples.split: "label use holds_out_rows exclude_below",
+        summaries.statistics: "x label training cap",
+        training.train: fitting + " rate epochs clip cap" + extras,
+        summaries.evaluate: scoring + " label held cap" + when(structure.series, "active lapsed rule"),
+        network.predict: scoring,
+    }
+    if structure.series:
+        table[examples.examples] = "counts needed first_scored"
+    if structure.embedding:
+        table[training.refit] = fitting + " refit_epochs"
+    return {define.__name__: _traced(define, structure, names.split()) for define, names in table.items()}
+
+
+def convert(functions: Mapping[str, Any]) -> bytes:
+    """Fails on any operator that is not a TFLite builtin."""
+    module = tf.Module()
+    module.functions = dict(functions)
+    with tempfile.TemporaryDirectory() as folder:
+        tf.saved_model.save(module, folder, signatures=dict(functions))
+        converter = tf.lite.TFLiteConverter.from_saved_model(folder)
+        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+        converter.allow_custom_ops = False
+        return converter.convert()
+
+
+def _traced(define: Definition, structure: Structure, names: list[str]) -> Any:
+    def signature(**given: tf.Tensor) -> dict[str, tf.Tensor]:
+        return define(structure, SimpleNamespace(**given))
+
+    specs = {name: _spec(name, structure) for name in names}
+    return tf.function(signature, autograph=False).get_concrete_function(**specs)
+
+
+def _spec(name: str, structure: Structure) -> tf.TensorSpec:
+    """No input is a scalar, since one crashes LiteRT on aarch64."""
+    columns = ("counts", "label", "person", "use", "training", "held", "active", "lapsed", "rule")
+    shapes: dict[str, list[int | None]] = {
+        "model": [sum(network.model_sizes(structure))],
+        "x": [None, structure.features],
+        "embeddings": [None, structure.embedding],
+        **{column: [None] for column in columns},
+    }
+    return tf.TensorSpec(shapes.get(name, [1]), tf.int32 if name in ("label", "person", "seed") else tf.float32, name)

@@ -1,0 +1,60 @@
+"""The vectors of statistics and evaluation rounds, in the layouts that `nightrounds.vectors` reads."""
+
+from math import sqrt
+from types import SimpleNamespace
+
+import tensorflow as tf
+
+from nightrounds import vectors
+from nightrounds_export.graph.examples import flag, one_hot
+from nightrounds_export.graph.network import Model, logits
+from nightrounds_export.structure import Structure
+
+
+def device_weight(chosen: tf.Tensor, cap: tf.Tensor) -> tf.Tensor:
+    return tf.minimum(tf.reduce_sum(chosen, keepdims=True), cap) / cap
+
+
+def statistics(structure: Structure, given: SimpleNamespace) -> dict[str, tf.Tensor]:
+    ranges = len(structure.spans)
+    chosen, count = tf.expand_dims(given.training, 1), tf.maximum(tf.reduce_sum(given.training, keepdims=True), 1.0)
+
+    def mean(values: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(values * chosen, 0) / count
+
+    centres, spans = (tf.reshape(tf.constant(part, tf.float32), [-1]) for part in (structure.centres, structure.spans))
+    unheld = (tf.concat([given.x] * ranges, 1) - centres) / spans
+    z = tf.clip_by_value(unheld, -1.0, 1.0)
+    # Moments are taken about a first estimate of the mean, since a long float32 sum drifts by more than a variance.
+    rough = mean(z)
+    first = rough + mean(z - rough)
+    second = mean(tf.square(z - first)) + first * first
+    beyond = mean(flag(tf.abs(unheld) > 1.0001))  # rounding must not push a value at the very edge beyond it
+    parts = [first, second, beyond, mean(one_hot(given.label, structure.classes)), tf.ones(1)]
+    weight = device_weight(given.training, given.cap)
+    return {"vector": tf.concat(parts, 0) * (weight / vectors.statistics_norm(ranges, structure.features))}
+
+
+def evaluate(structure: Structure, given: SimpleNamespace) -> dict[str, tf.Tensor]:
+    classes, found = structure.classes, logits(structure, Model.read(structure, given.model), given)
+    counted, cells, rule_bins = given.held, given.label, 0
+    if structure.series:
+        counted, cells = counted * given.active, cells + classes * tf.cast(given.lapsed, tf.int32)
+        rule_bins = tf.cast(given.rule * (vectors.RULE_BINS - 1) + 0.5, tf.int32)
+    if classes == 2:
+        place = (tf.reshape(found, [-1]) + vectors.LOGIT_RANGE) * (vectors.BINS / 2 / vectors.LOGIT_RANGE)
+        model_bins = tf.cast(tf.clip_by_value(place, 0.0, vectors.BINS - 1.0), tf.int32)
+    else:
+        model_bins = tf.argmax(found, 1, output_type=tf.int32)
+
+    def histogram(bins: tf.Tensor, count: int) -> tf.Tensor:
+        return tf.math.unsorted_segment_sum(counted, cells * count + bins, 2 * classes * count)
+
+    rows, sizes = tf.reduce_sum(counted, keepdims=True), tf.reshape(histogram(0, 1), [2, classes])
+    people = [tf.minimum(tf.reduce_sum(sizes, 0), 1.0), tf.reduce_sum(sizes, 1) / tf.maximum(rows, 1.0)]
+    parts = [
+        histogram(model_bins, vectors.bins(classes)) * (vectors.MODEL_SHARE / tf.maximum(rows, given.cap)),
+        histogram(rule_bins, vectors.RULE_BINS) * (vectors.RULE_SHARE / tf.maximum(rows, given.cap)),
+        tf.concat(people, 0) * (vectors.PEOPLE_SHARE / sqrt(classes + 1)),
+    ]
+    return {"vector": tf.concat(parts, 0)}

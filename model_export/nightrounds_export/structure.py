@@ -1,0 +1,111 @@
+"""Parts a recipe into what is baked into the graph and what a client passes to it."""
+
+from dataclasses import dataclass
+from math import log1p
+
+from nightrounds.bundle import Manifest
+from nightrounds.errors import InputError
+from nightrounds.recipe import Recipe
+from nightrounds_export.features import dropout_features
+
+UNKNOWN_SPANS = tuple(2.0**power for power in range(-8, 33, 8))
+STANDARDISED_LIMIT, RAW_LIMIT = 6.0, 1e6
+MOST_WEIGHTS = 2_000_000
+
+Ranges = tuple[tuple[float, ...], ...]
+
+
+@dataclass(frozen=True)
+class Series:
+    """What the `dropout` task bakes in."""
+
+    length: int
+    horizon: int
+    counts_events: bool
+    history: bool
+
+
+@dataclass(frozen=True)
+class Structure:
+    """All that a graph depends on. Recipes with equal structures share one file."""
+
+    series: Series | None
+    centres: Ranges
+    spans: Ranges
+    widths: tuple[int, ...]
+    embedding: int
+    leaky: bool
+    dropout: bool
+    adam: bool
+    proximal: bool
+    undersample: bool
+    batch: int
+
+    @property
+    def features(self) -> int:
+        return self.widths[0] - self.embedding
+
+    @property
+    def classes(self) -> int:
+        return max(self.widths[-1], 2)
+
+
+def describe(recipe: Recipe) -> Manifest:
+    """The recipe's manifest, with a blank where the graph's digest will go."""
+    if recipe.task == "table" and not (recipe.table.features and len(recipe.classes) >= 2):
+        raise InputError("A table study needs `table.features`, and at least two `table.classes`.")
+    names, centres, spans = _features(recipe)
+    manifest = Manifest(
+        graph="0" * 64, recipe=recipe, features=names, centres=centres, spans=spans, settings=_settings(recipe)
+    )
+    if manifest.weight_count > MOST_WEIGHTS:
+        raise InputError(
+            f"This network has {manifest.weight_count:,} weights, and the most is {MOST_WEIGHTS:,}. "
+            "Narrow `network.hidden`."
+        )
+    return manifest
+
+
+def structure_of(manifest: Manifest) -> Structure:
+    windows, network, training = manifest.recipe.windows, manifest.recipe.network, manifest.recipe.training
+    series = Series(windows.length, windows.horizon, windows.count == "events", windows.features == "history")
+    return Structure(
+        series=series if manifest.recipe.task == "dropout" else None,
+        centres=manifest.centres,
+        spans=manifest.spans,
+        widths=manifest.widths,
+        embedding=network.embedding,
+        leaky=network.activation == "leaky_relu",
+        dropout=network.dropout > 0,
+        adam=training.optimiser == "adam",
+        proximal=training.proximal > 0,
+        undersample=training.resample == "under",
+        batch=training.batch,
+    )
+
+
+def _features(recipe: Recipe) -> tuple[tuple[str, ...], Ranges, Ranges]:
+    if recipe.task == "dropout":
+        features = dropout_features(recipe.windows.length, history=recipe.windows.features == "history")
+        # Rounded, so that the manifest does not depend on the last bit of a platform's logarithm.
+        ranges = {each.name: (0.0, round(log1p(each.high), 3) if each.logged else each.high) for each in features}
+    elif recipe.table.ranges:
+        ranges = {name: recipe.table.ranges[name] for name in recipe.table.features}
+    else:
+        count = len(recipe.table.features)
+        spans = tuple((span,) * count for span in UNKNOWN_SPANS)
+        return recipe.table.features, ((0.0,) * count,) * len(spans), spans
+    middles, halves = zip(*(((low + high) / 2, (high - low) / 2) for low, high in ranges.values()), strict=True)
+    return tuple(ranges), (middles,), (halves,)
+
+
+def _settings(recipe: Recipe) -> dict[str, float]:
+    tuned = ("rate", "epochs", "proximal", "clip", "cap", "exclude_below", "embedding_rate", "refit_epochs")
+    return {
+        **{name: getattr(recipe.training, name) for name in tuned},
+        "needed": recipe.windows.needed,
+        "first_scored": recipe.windows.first_scored,
+        "dropout": recipe.network.dropout,
+        "limit": STANDARDISED_LIMIT if recipe.network.standardise else RAW_LIMIT,
+        "holds_out_rows": float(recipe.holds_out_rows),
+    }
