@@ -113,5 +113,7 @@ def _records(bundle: Bundle, records: Records) -> Tensors:
     return {
         **dict.fromkeys(("scorable", "active", "full"), np.ones(len(x))),
         **dict.fromkeys(("adherent", "lapsed", "rule", "rule_recent"), np.zeros(len(x))),
-        **{"x": x, "label": np.maximum(label, 0), "use": label >= 0},
+        "x": x,
+        "label": np.maximum(label, 0),
+        "use": label >= 0,
     }
