@@ -15,12 +15,16 @@ def day_number(day: date) -> int:
     return day.toordinal() - EPOCH.toordinal()
 
 
+def date_of(day: int) -> date:
+    return EPOCH + timedelta(days=day)
+
+
 def session_of(day: Days) -> Days:
     return (day + 3) // 7 * 2 + (day + 3) % 7 // 4
 
 
 def first_day(session: int) -> date:
-    return EPOCH + timedelta(days=session // 2 * 7 + session % 2 * 4 - 3)
+    return date_of(session // 2 * 7 + session % 2 * 4 - 3)
 
 
 def session_counts(days: ArrayLike, current: int, events: ArrayLike | None = None) -> NDArray[np.float32]:

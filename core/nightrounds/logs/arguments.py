@@ -8,10 +8,14 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
+from nightrounds.errors import InputError
 from nightrounds.logs.data import Log, Table
 from nightrounds.logs.options import ReadOptions
+from nightrounds.sessions import day_number
 from nightrounds.study import Study, load_study
 from nightrounds.terminal import console
+
+METAVARS = {"files": "PATTERN", "bad_rows": "SHARE", "timezone": "ZONE", "since": "YYYY-MM-DD", "until": "YYYY-MM-DD"}
 
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:
@@ -38,21 +42,33 @@ def load(source: Any, study: Study, *, quiet: bool = False) -> tuple[Study, Log 
     """
     study, data = _read(source, study)
     if not quiet:
-        features = [f"Features ({len(data.features)}): {', '.join(data.features)}."] if isinstance(data, Table) else []
-        for line in (*features, *data.reading.notes, *data.reading.set_aside):
-            console(stderr=True).print(str(line))
+        announce(data)
     return study, data
+
+
+def announce(data: Log | Table) -> None:
+    features = [f"Features ({len(data.features)}): {', '.join(data.features)}."] if isinstance(data, Table) else []
+    for line in (*features, *data.reading.notes, *data.reading.set_aside):
+        console(stderr=True).print(str(line))
 
 
 def _read(source: Any, study: Study) -> tuple[Study, Log | Table]:
     from nightrounds import synthetic
     from nightrounds.logs.reading import read_log, read_table
 
-    if source is None:
-        return study, synthetic.cohort(study.seed)
     if study.task == "dropout" and not study.data.label_column:
-        return study, read_log(source, study.data)
-    table = read_table(source, study.data)
+        if study.data.features or study.data.ignore_columns or study.data.split_column:
+            raise InputError(
+                "--features, --ignore-columns and --split-column are for a table. Give --label-column too."
+            )
+        if source is not None:
+            return study, read_log(source, study.data)
+        log = synthetic.cohort(study.seed)
+        return study, log.before(day_number(study.data.until) + 1) if study.data.until else log
+    if source is None:
+        raise InputError("The synthetic cohort is an activity log. For the table task, name a file or a folder.")
+    options = study.data.model_copy(update={"features": study.data.features or study.table.features})
+    table = read_table(source, options, classes=study.table.classes)
     return study.changed(task="table", table={"features": table.features, "classes": table.classes}), table
 
 
@@ -69,7 +85,7 @@ def _shared_options() -> list[inspect.Parameter]:
         elif get_origin(first := (*get_args(kind), kind)[0]) is Literal:
             options.append(_option(name, str, "|".join(get_args(first)), about))
         else:
-            options.append(_option(name, str, "NAME" if first is str else "YYYY-MM-DD", about))
+            options.append(_option(name, str, METAVARS.get(name, "NAME"), about))
     return options
 
 

@@ -22,10 +22,14 @@ class SetAside:
     examples: tuple[str, ...] = ()
     """The first few, each as its place in the file and what stood there."""
 
-    def __str__(self) -> str:
+    @property
+    def description(self) -> str:
         more = "; ..." if self.rows > len(self.examples) else ""
         where = f" ({'; '.join(self.examples)}{more})" if self.examples else ""
-        return f"Set aside {self.rows:,} row{'s' * (self.rows != 1)} {self.reason}{where}."
+        return f"{self.rows:,} row{'s' * (self.rows != 1)} {self.reason}{where}"
+
+    def __str__(self) -> str:
+        return f"Set aside {self.description}."
 
 
 @dataclass(frozen=True)
@@ -127,6 +131,7 @@ class Table:
     """Indexes into `classes`."""
     starts: Integers = field(repr=False)
     test: NDArray[np.bool_] | None = field(default=None, repr=False)
+    lines: Integers | None = field(default=None, repr=False)
     name: str = "table"
     synthetic: bool = False
     reading: Reading = field(default_factory=Reading, repr=False)
@@ -141,11 +146,16 @@ class Table:
         """Which of the participant's rows the split column holds out; None without such a column."""
         return None if self.test is None else self.test[self._span(participant)]
 
+    def lines_of(self, participant: int) -> list[int]:
+        """Where each of the participant's rows stands in its file, counted from 1."""
+        span = self._span(participant)
+        return list(range(span.start + 1, span.stop + 1)) if self.lines is None else self.lines[span].tolist()
+
     def subset(self, indexes: Iterable[int]) -> Self:
         """These participants, in this order."""
         ids, starts, rows = _select(self.ids, self.starts, indexes)
-        test = None if self.test is None else self.test[rows]
-        return replace(self, ids=ids, starts=starts, x=self.x[rows], labels=self.labels[rows], test=test)
+        test, lines = (None if column is None else column[rows] for column in (self.test, self.lines))
+        return replace(self, ids=ids, starts=starts, x=self.x[rows], labels=self.labels[rows], test=test, lines=lines)
 
     def _span(self, participant: int) -> slice:
         return slice(self.starts[participant], self.starts[participant + 1])

@@ -18,6 +18,9 @@ class ReadOptions(Section):
     files: str | None = Field(None, description="In a folder, read only the files that match, as in */app_log/*.csv.")
     sheet: str | None = Field(None, description="The sheet of a workbook.")
     encoding: str = Field("utf-8", description="The encoding of a text file, such as cp1252 or utf-16.")
+    bad_rows: float = Field(
+        0.05, ge=0, le=1, description="Refuse the data if more than this share of rows is unusable."
+    )
 
     time_column: str | None = Field(None, description="The column that holds each event's time.")
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(

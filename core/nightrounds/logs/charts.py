@@ -1,0 +1,102 @@
+"""Class balance and retention, drawn as lines of text and as figures."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nightrounds.logs.data import Table
+from nightrounds.logs.summary import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+BAR_WIDTH = 36
+MOST_BARS = 12
+MOST_LISTED = 20
+COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#999999")  # safe for colour blindness
+
+
+def balance_lines(summary: Summary, marks: str) -> list[str]:
+    """A bar for each participant if they are few; or else how many hold what share of the rarest class."""
+    holders = np.flatnonzero(summary.balance.any(axis=1))
+    balance = summary.balance[holders]
+    if not len(holders):
+        return []
+    if len(holders) <= MOST_LISTED and len(summary.classes) <= len(marks):
+        key = "  ".join(f"{mark} {name}" for mark, name in zip(marks, summary.classes, strict=False))
+        names = [summary.data.ids[index][:24] for index in holders]
+        widths = np.diff(np.rint(balance.cumsum(axis=1) * BAR_WIDTH / balance.sum(axis=1).max()), prepend=0).astype(int)
+        bars = ["".join(mark * width for mark, width in zip(marks, row, strict=False)) for row in widths]
+        return [f"Class balance: {key}", *_chart(names, bars, [" / ".join(map(str, row)) for row in balance])]
+    shown = 1 if len(summary.classes) == 2 else int(balance.sum(axis=0).argmin())
+    shares = balance[:, shown] / balance.sum(axis=1)
+    people = np.bincount(np.ceil(shares * 4).astype(int) + (shares == 1), minlength=6)
+    names = ["none", "up to 25%", "up to 50%", "up to 75%", "under 100%", "all"]
+    bars = [marks[0] * int(np.ceil(BAR_WIDTH * count / people.max())) for count in people]
+    title = f"Class balance: participants by their share of {summary.classes[shown]}"
+    return [title, *_chart(names, bars, [f"{count:,}" for count in people])]
+
+
+def retention_lines(summary: Summary, marks: str) -> list[str]:
+    if not summary.retention:
+        return []
+    weeks = np.unique(np.rint(np.linspace(0, 1, MOST_BARS) ** 1.7 * (len(summary.retention) - 1)).astype(int))
+    bars = [marks[0] * round(BAR_WIDTH * summary.retention[week]) for week in weeks]
+    figures = [f"{summary.retention[week]:4.0%} of {summary.followed[week]:,}" for week in weeks]
+    return [
+        "Retention: active in each week since joining",
+        *_chart([f"week {week + 1}" for week in weeks], bars, figures),
+    ]
+
+
+def _chart(names: Sequence[str], bars: Sequence[str], figures: Sequence[str]) -> list[str]:
+    width = max(map(len, names))
+    return [
+        f"  {name:<{width}}  {bar:<{BAR_WIDTH}}  {text}" for name, bar, text in zip(names, bars, figures, strict=True)
+    ]
+
+
+def balance_figure(summary: Summary) -> "Figure":
+    figure, axes = _figure(summary, "Each participant's class balance")
+    totals = summary.balance.sum(axis=1)
+    balance = summary.balance[np.lexsort((-summary.balance[:, -1], -totals))][: np.count_nonzero(totals)]
+    edges, tops = np.arange(len(balance) + 1), np.pad(balance.cumsum(axis=1), ((0, 1), (1, 0)))
+    for index, name in enumerate(summary.classes):
+        colour, label = COLOURS[index % len(COLOURS)], _literal(name)
+        axes.fill_between(
+            edges, tops[:, index], tops[:, index + 1], step="post", color=colour, linewidth=0, label=label
+        )
+    rows = "Rows" if isinstance(summary.data, Table) else "Full windows"
+    axes.set(xlabel="Participants, from the longest history to the shortest", ylabel=rows, xlim=(0, max(edges[-1], 1)))
+    axes.set_ylim(bottom=0)
+    figure.legend(loc="outside lower center", ncols=5, frameon=False)
+    return figure
+
+
+def retention_figure(summary: Summary) -> "Figure":
+    figure, axes = _figure(summary, "Retention")
+    axes.plot(np.arange(len(summary.retention)) + 1, 100 * np.array(summary.retention), color=COLOURS[1], marker=".")
+    axes.set(xlabel="Week since joining", ylabel="Active, of those followed this long (%)", ylim=(0, 104))
+    axes.grid(axis="y", color="#e5e5e5")
+    return figure
+
+
+def _figure(summary: Summary, title: str) -> tuple["Figure", "Axes"]:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+
+    figure = Figure(figsize=(8, 4), dpi=150, layout="constrained")
+    axes = figure.add_subplot()
+    data = summary.data
+    name = data.name + " (synthetic)" * (data.synthetic and "synthetic" not in data.name)
+    axes.set_title(f"{title}: {_literal(name)}", loc="left")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure, axes
+
+
+def _literal(text: str) -> str:
+    """Matplotlib reads text between dollar signs as a formula."""
+    return text.replace("$", r"\$")

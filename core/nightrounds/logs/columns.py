@@ -1,0 +1,138 @@
+"""Finding the header among a file's first rows, and the columns that it names."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from nightrounds.errors import InputError
+from nightrounds.logs.options import ReadOptions
+
+HEADER_WITHIN = 50
+
+
+@dataclass(frozen=True)
+class Role:
+    meaning: str
+    option: str
+    usual: tuple[str, ...]
+    """Names as `plain` gives them, in tiers from the surest. Two columns in one tier are a tie."""
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.option.replace("_", "-")
+
+    def tier(self, name: str) -> int | None:
+        return _tiers(self.usual).get(plain(name))
+
+
+ID = Role(
+    "the participant",
+    "id_column",
+    (
+        "participant participantid participantcode subject subjectid subjid usubjid patient patientid person personid",
+        "user userid keyuserid userpseudoid username memberid clientid customerid householdid pid uid",
+        "recordid studyid id",
+    ),
+)
+DOUBTFUL_ID = 2  # names in this tier may as well number the rows
+TIME = Role(
+    "each event's time",
+    "time_column",
+    (
+        "timestamp eventtimestamp datetime eventdatetime valuetime timestamputc timestampms",
+        "date eventdate activitydate",
+        "time eventtime utctime unixtime epoch ts",
+        "createdat occurredat recordedat loggedat starttime startedat day",
+    ),
+)
+ACTIVITY = Role(
+    "each event's type",
+    "activity_column",
+    ("activity activitytype activityname", "event eventtype eventname", "type action category"),
+)
+LABEL = Role("the label", "label_column", ("label", "class target outcome"))
+SPLIT = Role("the split", "split_column", ("split fold",))
+
+
+@lru_cache(maxsize=4096)
+def plain(name: str) -> str:
+    """Without letter case, spaces, punctuation or a remark in brackets: `Time stamp (UTC)` is `timestamp`."""
+    return re.sub(r"\([^()]*\)|[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def named(columns: Sequence[str], name: str, file: str) -> int:
+    """The column of that name, or else the one that differs from it only as `plain` allows."""
+    found = [index for index, column in enumerate(columns) if column == name]
+    found = found or [index for index, column in enumerate(columns) if plain(column) == plain(name)]
+    if not found:
+        raise InputError(f"{file} has no column {name!r}. Its columns are {listed(columns)}.")
+    if len(found) > 1:
+        raise InputError(f"{file} has {len(found)} columns named {name!r}. Rename all but one.")
+    return found[0]
+
+
+def recognised(columns: Sequence[str], role: Role, options: ReadOptions, file: str) -> int | None:
+    """The column that the options name for this role, or else the one with a usual name."""
+    if (name := getattr(options, role.option)) is not None:
+        return named(columns, name, file)
+    tiers = {index: tier for index, column in enumerate(columns) if (tier := role.tier(column)) is not None}
+    best = [index for index, tier in tiers.items() if tier == min(tiers.values())]
+    if len(best) > 1:
+        tied = listed(columns[index] for index in best)
+        raise InputError(f"In {file}, each of {tied} could be {role.meaning}. Name one with {role.flag}.")
+    return best[0] if best else None
+
+
+def required(columns: Sequence[str], role: Role, options: ReadOptions, file: str) -> int:
+    found = recognised(columns, role, options, file)
+    if found is None:
+        table = " For a feature table, give --label-column." if role is TIME else ""
+        headless = any(re.match(r"\d{4}-\d\d|\d\d?[/.]\d\d?[/.]\d|\d{9}|-?\d+[.,]\d+$", name) for name in columns)
+        raise InputError(
+            f"{file} seems to have no header: it starts with {listed(columns)}. Add a row of column names."
+            if headless
+            else f"Which column of {file} holds {role.meaning}? Name one of {listed(columns)} with {role.flag}.{table}"
+        )
+    return found
+
+
+def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> tuple[int, tuple[int, int]]:
+    """The row that names most of the columns we look for; failing that, the first that is as wide as the data.
+
+    Its score, of roles and then width, also tells the right separator from the wrong ones.
+    """
+    widths = [max((index + 1 for index, cell in enumerate(row) if cell.strip()), default=0) for row in rows]
+    usual_width = Counter(filter(None, widths)).most_common(1)[0][0] if any(widths) else 0
+
+    def score(index: int) -> tuple[int, int]:
+        fits = widths[index] > 1 or usual_width == 1
+        return fits * _roles_in(rows[index], options), min(widths[index], usual_width)
+
+    best = max(range(len(rows)), key=score)
+    return best, (score(best)[0], widths[best])
+
+
+def tidy(header: Iterable[object]) -> list[str]:
+    return [re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", unicodedata.normalize("NFC", str(name))).strip() for name in header]
+
+
+def listed(names: Iterable[str], most: int = 40) -> str:
+    """Quoted and escaped, so that nothing in a file can act on a terminal."""
+    quoted = [repr(name[:60]) for name in names]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
+
+
+def _roles_in(row: Sequence[str], options: ReadOptions) -> int:
+    cells = {plain(cell) for cell in row if len(cell) < 200}
+    given = {role: getattr(options, role.option) for role in (ID, TIME, LABEL)}
+    return sum(
+        plain(name) in cells if name else not cells.isdisjoint(_tiers(role.usual)) for role, name in given.items()
+    )
+
+
+@lru_cache
+def _tiers(usual: tuple[str, ...]) -> dict[str, int]:
+    return {name: tier for tier, names in enumerate(usual) for name in names.split()}

@@ -1,0 +1,207 @@
+"""From rows to a feature table.
+
+A row with a missing or non-numeric feature is set aside. Nothing is filled in, since a device could not do the same.
+"""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from nightrounds.errors import InputError
+from nightrounds.logs import limits
+from nightrounds.logs.columns import ID, LABEL, SPLIT, TIME, listed, named, plain, recognised, required
+from nightrounds.logs.data import Table, natural, ranked, starts_of
+from nightrounds.logs.numbers import read_numbers
+from nightrounds.logs.options import ReadOptions
+from nightrounds.logs.parts import LINE, Part
+from nightrounds.logs.rows import MISSING, WHO, Rows, gather
+from nightrounds.logs.sources import Source
+from nightrounds.synthetic import ID_PREFIX
+
+MOST_FEATURES, MOST_CLASSES = 1000, 50
+INDEX_NAME = re.compile(r"(unnamed\d*|index|idx|level0|indexlevel0|row(s|id|no|num|number|index|names?)?)")
+ID_NAME = re.compile(r".*([\W_](id|ID|Id)|[a-z](ID|Id))")
+WITH_UNIT = r"^([$€£]\s?-?[0-9][0-9.,]*|-?[0-9][0-9.,]*\s?(%|[$€£]|[°\p{L}][\p{L}/]{0,5}))$"
+SPLITS = {"train": False, "training": False, "test": True, "testing": True}
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """The headers of the first file's columns, by their use."""
+
+    labels: list[str]
+    """One column of classes, or a 0/1 column for each class; none in a table that is only to be scored."""
+    split: list[str]
+    features: list[str]
+    indexes: list[str]
+
+    @property
+    def columns(self) -> dict[str, str]:
+        uses = {"label": self.labels, "split": self.split, "x": self.features}
+        return {f"{use}{index}": header for use, headers in uses.items() for index, header in enumerate(headers)}
+
+
+def table_from(source: Source, options: ReadOptions, classes: tuple[str, ...], labelled: bool) -> Table:
+    layouts: list[_Layout] = []
+    cells = 0
+
+    def choose(part: Part, who: int | None) -> dict[str, int]:
+        layouts[:] = layouts or [_layout(part, who, options, labelled)]
+        return {key: named(part.columns, header, part.name) for key, header in layouts[0].columns.items()}
+
+    def compact(batch: pl.DataFrame) -> pl.DataFrame:
+        nonlocal cells
+        cells += batch.height * len(layouts[0].columns)
+        limits.check(cells, limits.TABLE_CELLS, "cells in a table", source.name)
+        return batch.with_columns(pl.when(~pl.col(pl.String).is_in(MISSING)).then(pl.col(pl.String)))
+
+    rows = gather(source, options, choose, compact)
+    if rows.frame.is_empty():
+        rows.finish(options)
+    layout = layouts[0]
+    features = _read_features(rows, layout, options)
+    _read_labels(rows, layout, classes, labelled)
+    if layout.split:
+        split = pl.col("split0")
+        rows.frame = rows.frame.with_columns(test=split.str.to_lowercase().replace_strict(SPLITS, default=None))
+        rows.set_aside(pl.col("test").is_null(), "with a split that is neither train nor test", split)
+        rows.facts["split"] = f"column {layout.split[0]!r}"
+    names, codes = rows.participants()
+    reading = rows.finish(options, "Correct them, or leave a column out with --ignore-columns.")
+    if labelled and not classes:
+        classes = tuple(sorted(rows.frame["label"].unique(), key=natural))
+        if len(classes) < 2:
+            raise InputError(f"Every row of {source.name} has the label {classes[0]!r}. A table needs two classes.")
+    ids, owners = ranked(names, codes.to_numpy())
+    frame = rows.frame[np.argsort(owners, kind="stable")]
+    indexes = {name: index for index, name in enumerate(classes)}
+    return Table(
+        ids=ids,
+        features=tuple(features.values()),
+        classes=classes,
+        x=frame.select(list(features)).to_numpy(order="c", writable=True),
+        labels=frame["label"].replace_strict(indexes, default=-1, return_dtype=pl.Int32).to_numpy(writable=True),
+        starts=starts_of(np.bincount(owners)),
+        test=frame["test"].to_numpy() if layout.split else None,
+        lines=frame[LINE].cast(pl.Int64).to_numpy(),
+        name=source.name,
+        synthetic=all(name.startswith(ID_PREFIX) for name in ids),
+        reading=reading,
+    )
+
+
+def _layout(part: Part, who: int | None, options: ReadOptions, labelled: bool) -> _Layout:
+    def headers(names: tuple[str, ...]) -> list[str]:
+        return [part.columns[named(part.columns, name, part.name)] for name in names]
+
+    labels = _label_headers(part, options, labelled)
+    split = headers((options.split_column,) if options.split_column else ())
+    ignored = headers(options.ignore_columns)
+    taken = [*labels, *split, *([] if who is None else [part.columns[who]])]
+    if options.features:
+        pairs = zip(options.features, headers(options.features), strict=True)
+        asked = {header: name for name, header in pairs if header not in ignored}
+        if clashes := [header for header in asked if header in taken]:
+            raise InputError(f"{listed(clashes)} cannot be a feature as well as the id, the label or the split.")
+        return _Layout(labels, split, list(asked.values()), [])
+    others = [header for header in part.columns if header not in taken and header not in ignored]
+    indexes = [header for header in others if _names_an_index(header)]
+    return _Layout(labels, split, [header for header in others if header not in indexes], indexes)
+
+
+def _label_headers(part: Part, options: ReadOptions, labelled: bool) -> list[str]:
+    given = options.label_column
+    if given and "," in given and given not in part.columns:
+        return [part.columns[named(part.columns, name.strip(), part.name)] for name in given.split(",")]
+    one_hot = [str(number) for number in range(sum(header.isdigit() for header in part.columns))]
+    if len(one_hot) > 1 and part.columns[-len(one_hot) :] == one_hot and plain(given or "label") == "label":
+        usual = recognised(part.columns, LABEL, options.model_copy(update={"label_column": None}), part.name)
+        if usual is None:
+            return one_hot
+    column = (required if labelled else recognised)(part.columns, LABEL, options, part.name)
+    return [] if column is None else [part.columns[column]]
+
+
+def _names_an_index(header: str) -> bool:
+    has_role = any(role.tier(header) is not None for role in (ID, TIME, SPLIT)) or LABEL.tier(header) == 0
+    return has_role or not plain(header) or bool(INDEX_NAME.fullmatch(plain(header)) or ID_NAME.fullmatch(header))
+
+
+def _read_features(rows: Rows, layout: _Layout, options: ReadOptions) -> dict[str, str]:
+    """Turns the features' columns into numbers. Gives their headers, by their keys in the frame."""
+    features = {key: header for key, header in layout.columns.items() if key.startswith("x")}
+    numbers = read_numbers(rows, features, options.decimal) if features else pl.DataFrame()
+    left_out = {"as an index, id, time or split": list(layout.indexes), "as not numeric": []}
+    for key, header in list(features.items()):
+        text = rows.frame[key]
+        if numbers[key].count() * 2 <= text.count():
+            with_unit = text.str.contains(WITH_UNIT)
+            if with_unit.sum() * 2 > text.count():
+                example = rows.examples(with_unit, pl.col(key))[0]
+                raise InputError(
+                    f"In {rows.name}, column {header!r} holds numbers with units ({example}). "
+                    "Save them as plain numbers, or leave the column out with --ignore-columns."
+                )
+            if not options.features:
+                left_out["as not numeric"].append(features.pop(key))
+        elif not options.features and _counts_rows(numbers[key], rows.frame[WHO]):
+            left_out["as an index, id, time or split"].append(features.pop(key))
+    rows.notes += [f"Not features, {why}: {listed(headers)}." for why, headers in left_out.items() if headers]
+    if not features:
+        raise InputError(" ".join([f"{rows.name} has no numeric column to use as a feature.", *rows.notes]))
+    limits.check(len(features), MOST_FEATURES, "features", rows.name)
+    rows.frame = rows.frame.with_columns(numbers[key].alias(f"number {key}") for key in features)
+    for key, header in features.items():
+        if numbers[key].has_nulls():
+            rows.set_aside(pl.col(f"number {key}").is_null(), f"with no number in {header!r}", pl.col(key))
+    return {f"number {key}": header for key, header in features.items()}
+
+
+def _counts_rows(values: pl.Series, who: pl.Series) -> bool:
+    """Whether a column numbers the rows, of the whole table or of each participant, in whatever order they now are."""
+    if not (values == values.floor()).all():
+        return False
+    frame = pl.DataFrame({"value": values, WHO: who}).drop_nulls()
+    steps = frame.sort(WHO, "value").select(pl.col("value").diff().over(WHO)).to_series().drop_nulls()
+    whole = values.drop_nulls().sort().diff().drop_nulls()
+    return any(len(each) >= 8 and (each > 0).all() and (each == 1).sum() >= 0.9 * len(each) for each in (steps, whole))
+
+
+def _read_labels(rows: Rows, layout: _Layout, classes: tuple[str, ...], labelled: bool) -> None:
+    """Adds `label`. Spellings that differ only in case, or as 1 and 1.0, are one class."""
+    label, missing = pl.col("label"), "with no label"
+    if len(layout.labels) > 1:
+        rows.facts["label"] = f"one-hot columns {listed(layout.labels)}"
+        written, missing = _from_one_hot(layout.labels), f"without exactly one 1 in {listed(layout.labels)}"
+    elif layout.labels:
+        rows.facts["label"] = f"column {layout.labels[0]!r}"
+        written = _tidy_label(pl.col("label0"))
+    else:
+        written = pl.lit(None, pl.String)
+    rows.frame = rows.frame.with_columns(label=written)
+    rarest_first = rows.frame["label"].drop_nulls().value_counts().sort("count", "label")["label"].to_list()
+    spelling = {name.casefold(): name for name in [*rarest_first, *classes]}
+    if not classes and len(spelling) > MOST_CLASSES:
+        raise InputError(
+            f"The label in {rows.name} has {len(spelling):,} values, and the limit is {MOST_CLASSES} classes. "
+            f"Name a column of classes with {LABEL.flag}."
+        )
+    respelt = {name: spelling[name.casefold()] for name in rarest_first if name not in classes}
+    rows.frame = rows.frame.with_columns(label.replace(respelt))
+    if labelled:
+        rows.set_aside(label.is_null(), missing)
+    if labelled and classes:
+        rows.set_aside(~label.is_in(classes), f"with a label that is not one of {listed(classes)}", label)
+
+
+def _from_one_hot(headers: list[str]) -> pl.Expr:
+    flags = [_tidy_label(pl.col(f"label{index}")).str.to_lowercase() for index in range(len(headers))]
+    ones, zeros = ([flag.is_in(words) for flag in flags] for words in (["1", "true"], ["0", "false"]))
+    valid = (pl.sum_horizontal(ones) == 1) & (pl.sum_horizontal(zeros) == len(headers) - 1)
+    return pl.coalesce(pl.when(valid & one).then(pl.lit(name)) for one, name in zip(ones, headers, strict=True))
+
+
+def _tidy_label(text: pl.Expr) -> pl.Expr:
+    return text.str.normalize("NFC").str.replace(r"^(-?[0-9]+)[.,]0+$", "$1").str.replace_all(r"\p{Cc}", " ")

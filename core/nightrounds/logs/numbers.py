@@ -1,0 +1,61 @@
+"""Numbers as spreadsheets write them: with a decimal point or comma, and perhaps with grouped thousands."""
+
+import numpy as np
+import polars as pl
+
+from nightrounds.errors import InputError
+from nightrounds.logs.rows import Rows
+
+EITHER = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # 1,234 is a little over one, or over a thousand
+LARGEST = float(np.finfo(np.float32).max)
+TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+
+
+def read_numbers(rows: Rows, names: dict[str, str], decimal: str | None) -> pl.DataFrame:
+    """The columns that `names` maps to their headers, with null for whatever is not a finite 32-bit number."""
+    text = rows.frame.select(list(names))
+    numbers = text.cast(pl.Float64, strict=False)
+    semicolons = "semicolons" in rows.facts["format"]
+    if semicolons or decimal == "comma" or not numbers.null_count().equals(text.null_count()):
+        cell = pl.all().str.replace_all(r"[\s'\u2019]([0-9]{3})\b", "$1").str.replace("\u2212", "-", literal=True)
+        text = text.select(cell.str.to_lowercase().replace(TRUTHS))
+        decimal = decimal or _decimal_mark(rows, text, names, semicolons)
+        numbers = text.select(_number(pl.col(name), decimal) for name in names)
+        rows.facts["numbers"] = f"decimal {decimal}"
+    return numbers.select(pl.when(pl.all().abs() <= LARGEST).then(pl.all()).cast(pl.Float32))
+
+
+def _written_with(mark: str) -> str:
+    point, group = (r"\.", ",") if mark == "point" else (",", r"\.")
+    return rf"^[+-]?([0-9]*|[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+)({point}[0-9]*)?(e[+-]?[0-9]+)?$"
+
+
+def _number(cell: pl.Expr, decimal: str) -> pl.Expr:
+    """A cell that makes sense with one mark only is read with it, and `decimal` settles the others."""
+    plain = {
+        "point": cell.str.replace_all(",", "", literal=True),
+        "comma": cell.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True),
+    }
+    marks = sorted(plain, key=lambda mark: mark != decimal)
+    return pl.coalesce(pl.when(cell.str.contains(_written_with(mark))).then(plain[mark]) for mark in marks).cast(
+        pl.Float64, strict=False
+    )
+
+
+def _decimal_mark(rows: Rows, text: pl.DataFrame, names: dict[str, str], semicolons: bool) -> str:
+    def anywhere(test: pl.Expr) -> bool:
+        return any(text.select(test.any()).row(0))
+
+    point, comma = (pl.all().str.contains(_written_with(mark)) for mark in ("point", "comma"))
+    digits = pl.all().str.contains("[0-9]")
+    points, commas = anywhere(digits & point & ~comma), anywhere(digits & comma & ~point)
+    if points != commas:
+        return "point" if points else "comma"
+    for name, header in names.items():
+        doubtful = text[name].str.contains(EITHER) & (semicolons or commas or text[name].str.contains(","))
+        if doubtful.any():
+            raise InputError(
+                f"In {rows.name}, column {header!r}, the mark could be decimal or group thousands "
+                f"({rows.examples(doubtful, pl.col(name))[0]}). Give --decimal point or --decimal comma."
+            )
+    return "point"

@@ -1,0 +1,56 @@
+"""What every format becomes: named columns, and batches of text cells that remember their line."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from nightrounds.logs.columns import tidy
+
+LINE = "line"
+SURPLUS = "surplus"
+BATCH_ROWS = 500_000
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file, sheet or DataFrame."""
+
+    name: str
+    columns: list[str]
+    batches: Iterable[pl.LazyFrame]
+    """Text columns called "0", "1" and so on; `LINE`; and `SURPLUS`, which holds any cell beyond the header's."""
+    facts: Mapping[str, str]
+    unit: str = "line"
+
+
+def frame_part(frame: pl.LazyFrame, height: int, name: str, kind: str) -> Part:
+    """A frame with typed columns, such as a Parquet file."""
+    cells = dict(text_cells(frame.collect_schema()))
+    batches = (
+        frame.slice(start, BATCH_ROWS).select(numbered(cells.values())).with_row_index(LINE, start + 1)
+        for start in range(0, height, BATCH_ROWS)
+    )
+    return Part(name, tidy(cells), batches, {"format": kind}, unit="row")
+
+
+def numbered(cells: Iterable[pl.Expr]) -> list[pl.Expr]:
+    return [*(cell.alias(str(index)) for index, cell in enumerate(cells)), pl.lit(None, pl.String).alias(SURPLUS)]
+
+
+def text_cells(schema: Mapping[str, object], parent: pl.Expr | None = None) -> Iterator[tuple[str, pl.Expr]]:
+    """Each column as text. A record's fields are columns such as `key.userId`, and lists are left out."""
+    for index, (name, kind) in enumerate(schema.items()):
+        cell = pl.nth(index) if parent is None else parent.struct[index]
+        if isinstance(kind, pl.Struct):
+            yield from ((f"{name}.{field}", inner) for field, inner in text_cells(kind.to_schema(), cell))
+        elif isinstance(kind, pl.Float32 | pl.Float64):
+            # A gap turns a column of whole numbers into floats, but participant 7 is still not "7.0".
+            whole = pl.when(cell == cell.floor()).then(cell.cast(pl.Int64, strict=False))
+            yield name, pl.coalesce(whole.cast(pl.String), cell.cast(pl.String))
+        elif not isinstance(kind, pl.List | pl.Array | pl.Object | pl.Duration):
+            yield name, cell.cast(pl.String)
+
+
+def without_empty_rows(batch: pl.DataFrame) -> pl.LazyFrame:
+    return batch.lazy().filter(pl.any_horizontal(pl.exclude(LINE) != ""))

@@ -1,0 +1,117 @@
+"""Opening whatever the user points at: a file of any format, a folder of them, or a DataFrame."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from nightrounds.errors import InputError
+from nightrounds.logs import limits
+from nightrounds.logs.options import ReadOptions
+from nightrounds.logs.parts import Part, frame_part
+from nightrounds.logs.text import text_part
+
+DATA_FILE = re.compile(r"\.((csv|tsv|txt|json|jsonl|ndjson)(\.gz)?|parquet|xlsx|xlsm|xls)$", re.IGNORECASE)
+NOT_DATA = re.compile(r"[._~]|readme|licen[cs]e|schema-.*json$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    files: tuple[Path, ...] = ()
+    folder: Path | None = None
+    frame: pl.DataFrame | None = None
+    skipped: tuple[str, ...] = ()
+    """Files in the folder that do not look like data."""
+
+    @classmethod
+    def of(cls, given: Any, options: ReadOptions) -> "Source":
+        if not isinstance(given, str | os.PathLike):
+            return cls("the DataFrame", frame=_polars_frame(given))
+        path = Path(given)
+        if path.is_dir():
+            files, skipped = _files_in(path, options.files)
+            return cls(path.resolve().name, files, folder=path, skipped=skipped)
+        if not path.is_file():
+            raise InputError(f"{path} is not a plain file or a folder." if path.exists() else f"{path} does not exist.")
+        return cls(path.name, (path,))
+
+    def parts(self, options: ReadOptions) -> Iterator[Part]:
+        if self.frame is not None:
+            limits.check(self.frame.height, limits.ROWS, "rows", self.name)
+            yield frame_part(self.frame.lazy(), self.frame.height, self.name, "DataFrame")
+        for path in self.files:
+            yield _file_part(path, path.relative_to(self.folder).as_posix() if self.folder else path.name, options)
+
+    @property
+    def nested(self) -> bool:
+        return self.folder is not None and any(path.parent != self.folder for path in self.files)
+
+    def owners(self, id_from: str) -> list[str]:
+        """Each file's participant. An ending that all the names share is dropped: `S2_feats.csv` is `S2`."""
+        if not self.files:
+            raise InputError("A DataFrame has no file name to take ids from. Give it a column of them.")
+        if id_from == "folder":
+            if self.folder is None or any(path.parent == self.folder for path in self.files):
+                raise InputError(f"--id-from folder needs every file of {self.name} to be in a subfolder. See --files.")
+            return [path.relative_to(self.folder).parts[0] for path in self.files]
+        words = [DATA_FILE.sub("", path.name).split("_") for path in self.files]
+        while len({name[-1] for name in words}) == 1 < min(map(len, words)) and len(set(map(tuple, words))) > 1:
+            words = [name[:-1] for name in words]
+        return ["_".join(name) for name in words]
+
+
+def _files_in(folder: Path, pattern: str | None) -> tuple[tuple[Path, ...], tuple[str, ...]]:
+    if pattern is not None and (not pattern or Path(pattern).anchor or ".." in Path(pattern).parts):
+        raise InputError(f"--files takes a pattern inside the folder, such as */app_log/*.csv, and not {pattern!r}.")
+    try:
+        found = list(islice(filter(Path.is_file, folder.glob(pattern or "**/*")), limits.FILES + 1))
+    except (ValueError, IndexError):
+        raise InputError(f"--files {pattern!r} is not a pattern of file names.") from None
+    limits.check(len(found), limits.FILES, "files", str(folder))
+    files, skipped = [], []
+    for path in sorted(found):
+        inside = path.relative_to(folder)
+        if any(name.startswith(".") for name in inside.parts):
+            continue
+        if pattern or (DATA_FILE.search(path.name) and not NOT_DATA.match(path.name)):
+            files.append(path)
+        else:
+            skipped.append(inside.as_posix())
+    if not files:
+        raise InputError(f"{folder} holds no {f'file that matches {pattern!r}' if pattern else 'data files'}.")
+    return tuple(files), tuple(skipped)
+
+
+def _file_part(path: Path, name: str, options: ReadOptions) -> Part:
+    limits.check(path.stat().st_size, limits.FILE_BYTES, "bytes", name)
+    with path.open("rb") as file:
+        magic = file.read(4)
+    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        from nightrounds.logs.workbook import workbook_part
+
+        return workbook_part(path, name, options)
+    if magic == b"PAR1":
+        frame = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
+        height = frame.select(pl.len()).collect().item()
+        limits.check(height, limits.ROWS, "rows", name)
+        return frame_part(frame, height, name, "Parquet")
+    return text_part(path, name, options, zipped=magic.startswith(b"\x1f\x8b"))
+
+
+def _polars_frame(frame: Any) -> pl.DataFrame:
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return frame.lazy().collect()
+    if not hasattr(frame, "reset_index") or not hasattr(frame, "columns"):
+        raise InputError(f"Expected a path or a pandas or polars DataFrame, and got {type(frame).__name__}.")
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = (frame.reset_index(levels) if levels else frame).rename(columns=str)
+    if frame.columns.has_duplicates:
+        raise InputError(f"The DataFrame has two columns named {frame.columns[frame.columns.duplicated()][0]!r}.")
+    # Arrow refuses a column that mixes types, as pandas makes from a sheet with one mistyped cell.
+    return pl.from_pandas(frame.astype({name: "string" for name, kind in frame.dtypes.items() if kind == "object"}))

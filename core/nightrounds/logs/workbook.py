@@ -1,0 +1,84 @@
+"""Excel workbooks."""
+
+import re
+import zipfile
+import zlib
+from pathlib import Path
+
+import fastexcel
+import polars as pl
+
+from nightrounds.errors import InputError
+from nightrounds.logs import limits
+from nightrounds.logs.columns import HEADER_WITHIN, find_header, listed, plain, tidy
+from nightrounds.logs.options import ReadOptions
+from nightrounds.logs.parts import LINE, Part, numbered, without_empty_rows
+
+UNPACKED_BYTES = 2 * 10**9
+
+
+def workbook_part(path: Path, name: str, options: ReadOptions) -> Part:
+    try:
+        if zipfile.is_zipfile(path):
+            _check_archive(path, name)
+        book = fastexcel.read_excel(path.read_bytes())
+        sheet, cells, index = _choose_sheet(book, name, options)
+        numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        problem = str(error).splitlines()[0]
+        raise InputError(f"{name} is damaged, locked with a password or not a workbook: {problem}.") from None
+    limits.check(cells.width, limits.COLUMNS, "columns", name)
+    header = tidy(cell or "" for cell in cells.row(index))
+    exact = (_all_digits(pl.lit(text), pl.lit(number)) for text, number in zip(cells, numbers, strict=True))
+    batch = cells.select(numbered(exact)).with_row_index(LINE, 1).slice(index + 1)
+    facts = {"format": f"workbook, sheet {sheet!r}", "header": f"row {index + 1}"}
+    return Part(name, header, [without_empty_rows(batch)], facts, unit="row")
+
+
+def _all_digits(text: pl.Expr, number: pl.Expr) -> pl.Expr:
+    """fastexcel writes a number with nine decimals at most, which would turn a small feature into zero."""
+    return pl.when(text.cast(pl.Float64, strict=False) != number).then(number.cast(pl.String)).otherwise(text)
+
+
+def _choose_sheet(book: fastexcel.ExcelReader, name: str, options: ReadOptions) -> tuple[str, pl.DataFrame, int]:
+    """The sheet that the options name, or else the one whose header names most; its cells; and that header's row."""
+    wanted = [sheet for sheet in book.sheet_names if options.sheet is None or plain(sheet) == plain(options.sheet)]
+    if not wanted:
+        raise InputError(f"{name} has no sheet {options.sheet!r}. Its sheets are {listed(book.sheet_names)}.")
+    most, best = -1, []
+    for sheet in [options.sheet] if options.sheet in wanted else wanted:
+        cells = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
+        if cells.is_empty():
+            continue
+        index, (roles, _) = find_header(cells.head(HEADER_WITHIN).fill_null("").rows(), options)
+        if roles > most:
+            most, best, chosen = roles, [], (sheet, cells, index)
+        best += [sheet] * (roles == most)
+    if not best:
+        raise InputError(f"{name} is empty.")
+    if len(best) > 1:
+        raise InputError(f"In {name}, the data could be on any of the sheets {listed(best)}. Name one with --sheet.")
+    return chosen
+
+
+def _check_archive(path: Path, name: str) -> None:
+    """A sheet is loaded as a full rectangle, so one far-off cell in a tiny file could exhaust memory."""
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+        if not any(member.filename.startswith("xl/") for member in members):
+            raise InputError(f"{name} is not an Excel workbook. Unpack a zip file first; save other sheets as .xlsx.")
+        limit = min(limits.unpacked_bytes(path.stat().st_size), UNPACKED_BYTES)
+        limits.check(sum(member.file_size for member in members), limit, "bytes once unpacked", name)
+        for member in members:
+            rows = columns = 0
+            with archive.open(member) as stream:  # raises if the member is longer than it claims
+                while chunk := stream.read(1 << 22):
+                    chunk += stream.readline(200)
+                    filled = re.findall(rb' r="([A-Z]{1,3})([0-9]{1,8})"[^>/]*>', chunk)
+                    columns = max([columns, *map(_column_number, {letters for letters, _ in filled})])
+                    rows = max(rows, int(filled[-1][1]) if filled else 0)
+                    limits.check(rows * columns, limits.SHEET_CELLS, "cells from A1 to a sheet's last cell", name)
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))

@@ -1,0 +1,219 @@
+"""`nightrounds risk`: what each participant's device would say, for a whole log or table at once."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
+from datetime import date, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+import numpy as np
+import typer
+
+from nightrounds.bundle import Bundle, Provenance
+from nightrounds.errors import InputError
+from nightrounds.logs import limits
+from nightrounds.logs.arguments import announce, reads_data
+from nightrounds.logs.data import Log, Table
+from nightrounds.logs.reading import read_log, read_table
+from nightrounds.messages import Band
+from nightrounds.sessions import date_of, day_number, session_of
+from nightrounds.spreadsheet import write_csv
+from nightrounds.study import Study
+from nightrounds.terminal import JsonFlag, console, print_json
+from nightrounds_edge import work
+from nightrounds_edge.risk import assess
+from nightrounds_edge.rows import examples
+
+Activity = Literal["adherent", "slipping", "lapsed", "new"]
+
+
+@dataclass(frozen=True)
+class ParticipantRisk:
+    id: str
+    state: Literal["scored", "rule", "too_early"]
+    risk: float | None
+    band: Band | None
+    activity: Activity
+    """Over the last horizon: still adherent, active but less than that, silent, or not yet scored."""
+    last_active: date
+    reasons: tuple[str, ...]
+
+
+def cohort_risk(log: Log, bundle: Bundle, *, on: date | None = None, seed: int = 0) -> list[ParticipantRisk]:
+    """Everyone's risk at the start of a day, from earlier events only; by default, at the log's end.
+
+    Those who are still adherent come first, since a call can keep them. Within each kind, the highest risk leads.
+    """
+    if on is not None:
+        if not log.first_day < day_number(on) <= log.first_day + limits.YEARS * 366:
+            period = f"{date_of(log.first_day)} to {date_of(log.last_day)}"
+            raise InputError(f"Cannot give risks on {on} from {log.name}, which runs from {period}.")
+        log = log.before(day_number(on))
+    risks = [_participant_risk(log, index, bundle, seed) for index in range(len(log))]
+    bands = (None, "low", "raised", "high")
+    return sorted(
+        risks, key=lambda one: (get_args(Activity).index(one.activity), -(one.risk or 0), -bands.index(one.band))
+    )
+
+
+def class_probabilities(table: Table, bundle: Bundle, *, seed: int = 0) -> list[dict[str, Any]]:
+    """Each participant's rows, with a probability for each of the bundle's classes.
+
+    An embedding is fitted on the rows that a device would train on, and those are marked `fitted`.
+    """
+    classes = bundle.manifest.recipe.classes
+    if table.features != bundle.manifest.features or table.classes != classes:
+        raise InputError("The table's features and classes must be the bundle's, in the same order.")
+    if not _trained(bundle):
+        raise InputError("This bundle has not been trained. Use the `model` folder of a trial, or a study's release.")
+    participants = []
+    for index, name in enumerate(table.ids):
+        rows = work.rows_of(bundle, [work.Records(*table.rows(index))])
+        if (test := table.is_test(index)) is not None:
+            rows = replace(rows, training=rows.use & ~test)
+        embedding = work.refit(bundle, rows, None, seed)
+        fitted = rows.training & (embedding is not None)
+        scored = [
+            {
+                "line": line,
+                "predicted": _predicted(bundle, probabilities),
+                "probabilities": dict(zip(classes, probabilities, strict=True)),
+                "fitted": used,
+            }
+            for line, probabilities, used in zip(
+                table.lines_of(index), work.predict(bundle, rows, embedding).tolist(), fitted.tolist(), strict=True
+            )
+        ]
+        participants.append({"id": name, "state": "scored", "risk": None, "rows": scored})
+    return participants
+
+
+def caveats(data: Log | Table, bundle: Bundle, on: date | None = None) -> list[str]:
+    """What a reader of these risks must know."""
+    source, said = bundle.manifest.provenance, []
+    if not _trained(bundle):
+        said.append("This bundle has not been trained, so the bands come from the simple rule, and there is no risk.")
+    if source and source.synthetic:
+        said.append("This model was trained on synthetic data. Its risks say nothing about real people.")
+    elif data.synthetic:
+        said.append("These participants are synthetic.")
+    if on and source and source.trained_until and on < source.trained_until:
+        said.append(
+            f"The model was trained on data up to {source.trained_until}, so it may have seen what followed {on}. "
+            "These risks are no fair test of it."
+        )
+    if isinstance(data, Log) and on and session_of(day_number(on)) > session_of(data.last_day + 1):
+        said.append(f"The log ends on {date_of(data.last_day)}. The time from then to {on} counts as silence.")
+    if isinstance(data, Table) and bundle.manifest.recipe.network.embedding and (data.labels < 0).all():
+        said.append("No row has one of the model's labels, so everyone is scored without a personal embedding.")
+    return said
+
+
+@reads_data
+def risk(
+    study: Study,
+    data: Annotated[Path, typer.Argument(help="A file or a folder.")],
+    model: Annotated[Path, typer.Option(metavar="DIR", help="A bundle, such as the `model` folder of a trial.")],
+    on: Annotated[
+        datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="By default, the log's end.")
+    ] = None,
+    top: Annotated[int, typer.Option(min=1, metavar="N", help="How many participants to list.")] = 10,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Save everyone's result as CSV.")] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Give everyone's risk at the start of a day, from earlier events only. For a table, give class probabilities."""
+    bundle, day = Bundle.load(model), on.date() if on else None
+    if csv and csv.exists() and csv.resolve().is_relative_to(data.resolve()):
+        raise InputError(f"--csv {csv} would overwrite the data.")
+    if bundle.manifest.recipe.task == "table":
+        report, sheet, lines = _table_report(data, bundle, study, day, top)
+    else:
+        report, sheet, lines = _log_report(data, bundle, study, day, top)
+    if csv:
+        write_csv(csv, list(sheet[0]), [list(row.values()) for row in sheet])
+    for caveat in report["notes"]:
+        console(stderr=json).print(caveat)
+    if json:
+        print_json(report)
+    else:
+        console().print("\n".join([*lines, *([f"Saved everyone's result in {csv}."] if csv else [])]))
+
+
+Report = tuple[dict[str, Any], list[dict[str, Any]], list[str]]
+"""For --json, for --csv and for the terminal."""
+
+
+def _log_report(data: Path, bundle: Bundle, study: Study, on: date | None, top: int) -> Report:
+    if study.data.label_column:
+        raise InputError("This bundle is for an activity log, so --label-column does not apply.")
+    log = read_log(data, study.data)
+    announce(log)
+    if on is None and study.data.until:
+        on = date_of(log.last_day + 1)
+    risks = cohort_risk(log, bundle, on=on, seed=study.seed)
+    day, rows = on or date_of(log.last_day), [asdict(one) for one in risks]
+    report = {"on": day, "synthetic": log.synthetic, "notes": caveats(log, bundle, on), "participants": rows}
+    kinds = Counter(one.activity for one in risks)
+    lines = [
+        f"On {day}: {kinds['adherent']:,} still adherent, {kinds['slipping']:,} slipping, {kinds['lapsed']:,} lapsed "
+        f"and {kinds['new']:,} too new to score."
+    ]
+    cells = [
+        [one.id, "" if one.risk is None else f"{one.risk:4.0%}", one.band or "", one.activity, "; ".join(one.reasons)]
+        for one in risks[:top]
+    ]
+    lines += ["", "Risk of low adherence, with those who can still be kept first:"]
+    lines += _aligned([["participant", "risk", "band", "activity", "why"], *cells], len(risks) - top)
+    return report, [row | {"reasons": "; ".join(row["reasons"])} for row in rows], lines
+
+
+def _table_report(data: Path, bundle: Bundle, study: Study, on: date | None, top: int) -> Report:
+    if on:
+        raise InputError("This bundle is for a table, which has no dates, so --on does not apply.")
+    classes = bundle.manifest.recipe.classes
+    options = study.data.model_copy(update={"features": bundle.manifest.features, "ignore_columns": ()})
+    table = read_table(data, options, classes=classes, labelled=False)
+    announce(table)
+    people = class_probabilities(table, bundle, seed=study.seed)
+    report = {"classes": classes, "synthetic": table.synthetic, "notes": caveats(table, bundle), "participants": people}
+    sheet = [
+        {"id": person["id"], "line": row["line"], "predicted": row["predicted"], "fitted": row["fitted"]}
+        | {f"p({name})": share for name, share in row["probabilities"].items()}
+        for person in people
+        for row in person["rows"]
+    ]
+    latest = [(person["id"], person["rows"][-1]) for person in people[:top]]
+    cells = [[name, row["predicted"], *map("{:4.0%}".format, row["probabilities"].values())] for name, row in latest]
+    lines = _aligned([["participant", "predicted", *classes], *cells], len(people) - top)
+    return report, sheet, ["Class probabilities for each participant's last row:", *lines]
+
+
+def _participant_risk(log: Log, index: int, bundle: Bundle, seed: int) -> ParticipantRisk:
+    counts, embedding = log.counts(index), None
+    if bundle.manifest.recipe.network.embedding:
+        embedding = work.refit(bundle, work.rows_of(bundle, [work.Series(counts)]), None, seed)
+    bands = bundle.manifest.provenance.bands if bundle.manifest.provenance else Provenance.model_fields["bands"].default
+    found = assess(bundle, counts, embedding, bands=bands, released=_trained(bundle))
+    activity: Activity = "new"
+    if found.state != "too_early":
+        columns = examples(bundle, counts)
+        activity = "adherent" if columns["adherent"][-1] else "lapsed" if columns["lapsed"][-1] else "slipping"
+    last_active = date_of(int(log.days(index)[-1]))
+    return ParticipantRisk(log.ids[index], found.state, found.risk, found.band, activity, last_active, found.reasons)
+
+
+def _trained(bundle: Bundle) -> bool:
+    """A bundle that was saved with no release and no training date is as `export` made it."""
+    source = bundle.manifest.provenance
+    return source is None or source.release is not None or source.trained_until is not None
+
+
+def _predicted(bundle: Bundle, probabilities: list[float]) -> str:
+    classes = bundle.manifest.recipe.classes
+    return classes[int(probabilities[1] >= bundle.model.threshold if len(classes) == 2 else np.argmax(probabilities))]
+
+
+def _aligned(cells: list[list[str]], more: int) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    return [*lines, f"  and {more:,} more: see --top, --csv or --json."] if more > 0 else lines
