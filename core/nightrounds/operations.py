@@ -35,10 +35,6 @@ class Devices(Section):
     rounds_per_night: int = Field(8, ge=1, description="The most rounds for one device, from noon to noon.")
     check_in_seconds: int = Field(900, ge=1, le=86_400, description="The shortest wait between two check-ins.")
 
-    def hours_until_open(self, hour: int) -> int:
-        start, end = self.hours
-        return 0 if (hour - start) % 24 < ((end - start) % 24 or 24) else (start - hour) % 24
-
 
 class Privacy(Section):
     """Devices pin these when they enrol, so they cannot change once a study has begun."""

@@ -1,0 +1,47 @@
+"""Which addresses a client may talk to, and the link that carries an invitation."""
+
+from dataclasses import asdict, dataclass
+from ipaddress import ip_address
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from nightrounds.errors import InputError
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def checked_url(url: str) -> str:
+    """The address without a final slash, if a token may be sent there."""
+    try:
+        parts = urlsplit(url.strip())
+        usable = parts.scheme in ("http", "https") and parts.port != 0 and not (parts.username or parts.query)
+    except ValueError:
+        usable = False
+    if not usable or not parts.hostname:
+        raise InputError(f"{url!r} is not an address such as https://study.example.org.")
+    if parts.scheme == "http" and not is_loopback(parts.hostname):
+        raise InputError(f"Plain HTTP is refused beyond this machine. Use https://{parts.netloc}.")
+    return parts.geturl().rstrip("/")
+
+
+@dataclass(frozen=True)
+class Invitation:
+    url: str
+    code: str
+    key: str | None = None
+    """The key holder's public key, if the device is to check it and not merely pin what it is told."""
+
+    def link(self) -> str:
+        return "nightrounds://enrol?" + urlencode({name: value for name, value in asdict(self).items() if value})
+
+    @classmethod
+    def from_link(cls, link: str) -> "Invitation":
+        start, _, query = link.strip().partition("?")
+        fields = dict(parse_qsl(query))
+        if start != "nightrounds://enrol" or not {"url", "code"} <= fields.keys():
+            raise InputError("This is not an enrolment link, which starts with nightrounds://enrol?url=")
+        return cls(fields["url"], fields["code"], fields.get("key"))

@@ -1,0 +1,127 @@
+"""What an operator can do to a study: begin it, change its settings, pause it and roll it back."""
+
+import secrets
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import delete, select
+
+from nightrounds.bundle import Bundle, Model
+from nightrounds.errors import InputError
+from nightrounds.messages import Release
+from nightrounds.recipe import Recipe
+from nightrounds.study import Study
+from nightrounds_server import closing
+from nightrounds_server.learning.progress import Progress
+from nightrounds_server.refusals import RefusalError
+from nightrounds_server.storage import state as stored
+from nightrounds_server.storage import tables
+from nightrounds_server.storage.ledger import Change, Ledger
+from nightrounds_server.storage.state import State
+
+
+def adopt(ledger: Ledger, study: Study, bundle: Bundle, keyholder_key: str, start_from: Bundle | None = None) -> None:
+    """Begins the study, or brings a running one in line with these settings."""
+    if bundle.manifest.recipe != study.recipe:
+        raise InputError("The bundle was exported from another recipe than this study's. Export it again.")
+    if start_from and _meaning(start_from.manifest.recipe) != _meaning(study):
+        raise InputError("The starting model predicts something else: its task, label or columns differ from these.")
+    with ledger.database.write() as connection:
+        if stored.load(connection) is None:
+            fits = start_from is not None and _same_network(start_from, bundle)
+            first = bundle.with_model(_uncalibrated(start_from.model)) if start_from and fits else bundle
+            pretrained = fits or _is_trained(bundle)
+            state = State(secrets.token_hex(16), keyholder_key, stored.write_bundle(connection, first))
+            stored.save_study(connection, study, replace(state, pretrained=pretrained))
+    with ledger.change() as change:
+        _refuse_pinned_changes(change, study, keyholder_key)
+        if study != change.study:
+            _apply(change, study, bundle)
+        if start_from and change.connection.scalar(select(tables.releases.c.version).limit(1)) is None:
+            provenance = start_from.manifest.provenance
+            release = Release(
+                version=0,
+                files=stored.write_bundle(change.connection, start_from),
+                released_at=change.now,
+                trained_until=provenance.trained_until if provenance else None,
+                standing="unchecked",
+            )
+            closing.publish(change, release, None)
+
+
+def pause(change: Change) -> None:
+    """No device is selected and no round opens. Uploads under way still count, and devices keep giving risks."""
+    change.set(paused=True)
+
+
+def resume(change: Change) -> None:
+    current = change.state.round
+    if change.state.paused and current and current.phase == "collecting":
+        change.set_round(deadline=change.now + current.deadline - current.opened_at, opened_at=change.now)
+    change.set(paused=False)
+
+
+def roll_back(change: Change, version: int) -> Release:
+    """Devices go back to that release. Training does too, if it has the same recipe, so that the fault is not kept."""
+    message = change.connection.scalar(select(tables.releases.c.message).where(tables.releases.c.version == version))
+    if message is None:
+        raise RefusalError(404, "no_such_release", f"There is no release {version}.")
+    release = Release.model_validate_json(message)
+    closing.abandon(change, f"The operator rolled back to release {version}.")
+    if release.files.manifest == change.state.candidate.manifest:
+        bundle = stored.read_bundle(change.connection, release.files)
+        progress = Progress(bundle.manifest, _uncalibrated(bundle.model), change.state.steps)
+        change.state = stored.write_progress(change.connection, change.state, progress)
+        change.set(schedule=replace(change.state.schedule, unevaluated=0), trained_until=release.trained_until)
+    change.set(release=release)
+    return release
+
+
+def _apply(change: Change, study: Study, bundle: Bundle) -> None:
+    old = change.study
+    if study.recipe != old.recipe or study.server != old.server:
+        closing.abandon(change, "The recipe was changed.")
+        current = stored.read_bundle(change.connection, change.state.candidate)
+        if _same_network(current, bundle):
+            bundle = bundle.with_model(current.model)
+        else:
+            change.set(steps=0, pretrained=_is_trained(bundle))
+        change.connection.execute(delete(tables.optimiser))
+        plan = replace(change.state.schedule, statistics_due=True, cycle=1, trained=0, unevaluated=0)
+        change.set(candidate=stored.write_bundle(change.connection, bundle), schedule=replace(plan, resting_since=None))
+    change.study = study
+
+
+def _refuse_pinned_changes(change: Change, study: Study, keyholder_key: str) -> None:
+    old = change.study
+    if not change.state.fleet and not change.state.rounds_opened and not change.state.release:
+        change.set(keyholder_key=keyholder_key)
+        return
+    pinned = {
+        "[privacy]": study.privacy == old.privacy,
+        "the key holder's key": keyholder_key == change.state.keyholder_key,
+        "the task, the label or the table's columns": _meaning(study) == _meaning(old),
+        "whether people or rows are held out": study.holds_out_rows == old.holds_out_rows,
+    }
+    if changed := [name for name, same in pinned.items() if not same]:
+        raise InputError(f"Devices have enrolled, so {changed[0]} cannot change. Put it back, or begin a new study.")
+
+
+def _meaning(recipe: Recipe) -> tuple[Any, ...]:
+    if recipe.task == "table":
+        return recipe.table.features, recipe.table.classes
+    return recipe.windows.horizon, recipe.windows.needed, recipe.windows.count
+
+
+def _same_network(one: Bundle, other: Bundle) -> bool:
+    first, second = one.manifest, other.manifest
+    return (first.features, first.recipe.network) == (second.features, second.recipe.network)
+
+
+def _is_trained(bundle: Bundle) -> bool:
+    """Whether the bundle brings a scaling of its own, as one from a trial does."""
+    return bool(bundle.model.mean.any() or (bundle.model.scale != 1).any())
+
+
+def _uncalibrated(model: Model) -> Model:
+    return Model(model.weights, model.mean, model.scale)

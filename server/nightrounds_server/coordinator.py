@@ -1,0 +1,175 @@
+"""The coordinator: what it answers to devices, and the tick that moves the study on."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import count
+
+from nightrounds import eligibility
+from nightrounds.bundle import Bundle
+from nightrounds.errors import UnavailableError
+from nightrounds.messages import Answer, Assignment, CheckIn, Decline, Enrol, News, Policy, Sync, Terms
+from nightrounds.operations import Care, Devices
+from nightrounds.study import Study
+from nightrounds_server import closing, collecting, control, enrolment, opening, roll, rounds
+from nightrounds_server.enrolment import Code, Member, Members
+from nightrounds_server.keyholder.wire import Unmasker
+from nightrounds_server.learning import schedule
+from nightrounds_server.storage import state as stored
+from nightrounds_server.storage.database import Database
+from nightrounds_server.storage.ledger import Ledger
+from nightrounds_server.storage.state import State
+
+log = logging.getLogger("nightrounds.rounds")
+
+
+class Coordinator:
+    def __init__(
+        self,
+        database: Database,
+        study: Study,
+        bundle: Bundle,
+        keyholder: Unmasker,
+        *,
+        clock: Callable[[], float] = time.time,
+        start_from: Bundle | None = None,
+    ) -> None:
+        self.database, self.keyholder, self.clock = database, keyholder, clock
+        self.ledger, self.roll = Ledger(database, clock), roll.Roll(database)
+        self.members = Members(self.ledger)
+        self.file = lru_cache(maxsize=8)(self._file)
+        self._turns = count()
+        control.adopt(self.ledger, study, bundle, keyholder.public_key, start_from)
+
+    def invite(self, pseudonyms: Sequence[str], *, days: float = 14, replace: bool = False) -> list[Code]:
+        with self.ledger.change() as change:
+            return enrolment.invite(change, pseudonyms, days=days, replace=replace)
+
+    def enrol(self, request: Enrol) -> Terms:
+        with self.ledger.change() as change:
+            terms = enrolment.enrol(change, request)
+        self.roll.mark(request.token, change.now, ())
+        return terms
+
+    def withdraw(self, member: Member) -> None:
+        with self.ledger.change() as change:
+            collecting.take_back(change, member.token)
+            enrolment.withdraw(change, member.participant)
+        self.database.scrub()
+
+    def sync(self, member: Member, request: Sync) -> News:
+        (study, state), now = self.ledger.recent(), self.clock()
+        self.roll.mark(member.token, now, request.obstacles)
+        policy = _policy(study.devices, study.care)
+        return News(now=now, manifest=state.candidate.manifest, release=state.release, policy=policy)
+
+    def check_in(self, member: Member, report: CheckIn) -> Answer:
+        return self.turn_away(member, report) or self.admit(member, report)
+
+    def turn_away(self, member: Member, report: CheckIn) -> Answer | None:
+        """The answer for a device that gets no work, which is most of them. It needs no database."""
+        (study, state), now = self.ledger.recent(), self.clock()
+        if blocked := eligibility.obstacles(report, _policy(study.devices, study.care)):
+            self.roll.mark(member.token, now, (*report.obstacles, *blocked))
+            closed_for = eligibility.hours_until_open(study.devices.hours, report.local_hour) - 1
+            return self._answer(study, state, blocked[0], closed_for * rounds.HOUR)
+        self.roll.mark(member.token, now, (*report.obstacles, roll.ELIGIBLE, roll.hour_mark(report.local_hour)))
+        reason = _no_work(study, state, member, report, now)
+        if reason in ("resting", "ended"):
+            due = schedule.resumes_at(study, state.schedule)
+            return self._answer(study, state, reason, float("inf") if due is None else due - now)
+        return self._answer(study, state, reason) if reason else None
+
+    def admit(self, member: Member, report: CheckIn) -> Answer:
+        with self.ledger.change() as change:
+            result: Assignment | str | None = _no_work(change.study, change.state, member, report, change.now)
+            if result is None:
+                assert change.state.round is not None
+                if not change.state.round.selected:
+                    opening.resize_round(change)
+                result = collecting.select_device(change, member.token, change.state.round)
+        return self._answer(change.study, change.state, result)
+
+    def upload(self, member: Member, round_id: str, body: bytes) -> bool:
+        with self.ledger.change() as change:
+            return collecting.accept_upload(change, member.token, round_id, body)
+
+    def decline(self, member: Member, round_id: str, request: Decline) -> None:
+        with self.ledger.change() as change:
+            collecting.accept_decline(change, member.token, round_id)
+        self.roll.mark(member.token, change.now, [request.obstacle])
+
+    def is_due(self) -> bool:
+        """Whether `tick` would open or close a round now."""
+        (study, state), now = self.ledger.recent(), self.clock()
+        if state.round is None:
+            return opening.due_kind(study, state, now) is not None
+        waiting = state.paused and state.round.phase == "collecting" and state.round.received < state.round.goal
+        return not waiting and not rounds.is_open(state.round, now)
+
+    def tick(self) -> None:
+        """Closes the round if it is due, and opens the next. Any number of processes may call this at any time."""
+        self.roll.flush()
+        if not self.is_due():
+            return
+        self._stop_collecting()
+        try:
+            closing.form_groups(self.ledger, self.keyholder)
+            closing.unmask(self.ledger, self.keyholder)
+        except UnavailableError as error:
+            with self.ledger.change() as change:
+                if change.state.round and change.state.trouble != str(error):
+                    log.warning("round waiting", extra={"fields": {"reason": str(error)}})
+                    change.set(trouble=str(error))
+        with self.ledger.change() as change:
+            opening.open_round(change)
+
+    def released_bundle(self) -> Bundle | None:
+        release = self.ledger.recent()[1].release
+        with self.database.read() as connection:
+            return stored.read_bundle(connection, release.files) if release else None
+
+    def _stop_collecting(self) -> None:
+        with self.ledger.change() as change:
+            current = change.state.round
+            if current is None or current.phase != "collecting":
+                return
+            match rounds.decide(change.study, current, change.now):
+                case "close":
+                    change.set_round(phase="checking")
+                case "extend":
+                    opening.resize_round(change, extend=True)
+                case "abandon":
+                    closing.abandon(change, f"Fewer than the {current.least} devices needed came by the deadline.")
+
+    def _file(self, name: str) -> bytes:
+        with self.database.read() as connection:
+            return stored.read_file(connection, name)
+
+    def _answer(self, study: Study, state: State, result: Assignment | str, not_before: float = 0.0) -> Answer:
+        return Answer(
+            assignment=None if isinstance(result, str) else result,
+            reason=result if isinstance(result, str) else None,
+            retry_seconds=rounds.return_in(study, state.fleet, next(self._turns), not_before),
+            now=self.clock(),
+            release=state.release.version if state.release else None,
+        )
+
+
+def _no_work(study: Study, state: State, member: Member, report: CheckIn, now: float) -> str | None:
+    current = state.round
+    if state.paused:
+        return "paused"
+    if current is None and schedule.next_kind(study, state.schedule) is None:
+        return "ended" if schedule.resumes_at(study, state.schedule) is None else "resting"
+    if current is None or not rounds.is_open(current, now):
+        return "between_rounds"
+    if not rounds.serves(member.role, current.kind) or current.number < member.first_round:
+        return "not_needed"
+    return "already_answered" if report.finished == current.id else None
+
+
+@lru_cache(maxsize=4)
+def _policy(devices: Devices, care: Care) -> Policy:
+    return Policy(**dict(devices), bands=care.bands)

@@ -1,0 +1,33 @@
+"""The key holder over HTTP. It answers one coordinator, known by a shared credential."""
+
+import hmac
+from typing import Annotated
+
+from fastapi import Depends, FastAPI, Response
+
+from nightrounds_server.keyholder.holder import KeyHolder
+from nightrounds_server.keyholder.wire import Seals, Unusable
+from nightrounds_server.refusals import RefusalError
+from nightrounds_server.web.guards import bearer_token, guarded_app
+
+
+def create_keyholder_app(holder: KeyHolder, credential: str) -> FastAPI:
+    app = guarded_app("nightrounds key holder")
+
+    async def coordinator(token: Annotated[str, Depends(bearer_token)]) -> None:
+        if not hmac.compare_digest(token.encode(), credential.encode()):
+            raise RefusalError(401, "unauthorised", "This is not the coordinator's credential.")
+
+    @app.get("/v1/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.post("/v1/check", dependencies=[Depends(coordinator)])
+    def check(request: Seals) -> Unusable:
+        return Unusable(places=holder.unusable(request.binding, request.sealed()), key=holder.public_key)
+
+    @app.post("/v1/sum", dependencies=[Depends(coordinator)], response_class=Response)
+    def summed_mask(request: Seals) -> Response:
+        return Response(holder.summed_mask(request.binding, request.sealed()), media_type="application/octet-stream")
+
+    return app

@@ -1,0 +1,70 @@
+"""The model in training, and how a statistics round and a training round each change it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from nightrounds.bundle import Manifest, Model
+from nightrounds.study import Study
+from nightrounds.vectors import WEIGHT_SHARE, Doubles, StatisticsSum, UpdateSum, statistics_norm
+from nightrounds_server.learning.strategies import Memory, server_step
+from nightrounds_server.learning.sums import Sum, pooled
+
+OUTLYING_SHARE = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    manifest: Manifest
+    model: Model
+    steps: int = 0
+    memory: Memory = field(default_factory=dict)
+    pretrained: bool = False
+    """The starting weights came from elsewhere, so the first statistics must not disturb them."""
+
+
+def after_training(study: Study, progress: Progress, groups: Sequence[Sum]) -> Progress:
+    updates = []
+    for group in groups:
+        read = UpdateSum.read(progress.manifest, group.total)
+        # Dividing by a weight that is mostly noise would throw the model far, so a thin round takes a short step.
+        weight = max(read.weight, 10 * group.noise / WEIGHT_SHARE, 1e-9)
+        updates.append((read.update / weight, weight))
+    weights, memory = server_step(study, progress.steps + 1, progress.model.weights, progress.memory, updates)
+    return replace(progress, model=replace(progress.model, weights=weights), steps=progress.steps + 1, memory=memory)
+
+
+def after_statistics(progress: Progress, groups: Sequence[Sum]) -> Progress:
+    """Sets the standardisation and, at first, the base rate. A trained model goes on computing the same function."""
+    manifest, old, whole = progress.manifest, progress.model, pooled(groups)
+    read = StatisticsSum.read(manifest, whole.total)
+    noise = whole.noise * statistics_norm(len(manifest.spans), len(manifest.features))
+    weight = max(read.weight, 3 * noise, 1e-9)
+    model = replace(old, weights=old.weights.copy())
+    if manifest.recipe.network.standardise:
+        mean, scale = _moments(manifest, read, weight, noise / weight)
+        model = replace(model, mean=mean.astype(np.float32), scale=scale.astype(np.float32))
+    layers = model.layers(manifest)
+    if progress.steps or progress.pretrained:
+        kernel, bias = layers[0][0][: len(manifest.features)], layers[0][1]
+        bias += ((model.mean - old.mean) / old.scale) @ kernel
+        kernel *= (model.scale / old.scale)[:, None]
+    elif manifest.recipe.network.start == "base_rate":
+        logs = np.log(np.maximum(read.classes / weight, 0.005))
+        layers[-1][1][:] = logs[1] - logs[0] if len(logs) == 2 else logs - logs.mean()
+    return replace(progress, model=model, memory={})
+
+
+def _moments(manifest: Manifest, read: StatisticsSum, weight: float, error: float) -> tuple[Doubles, Doubles]:
+    """Each feature's mean and deviation, from the narrowest range that holds nearly all of it."""
+    holds = read.beyond / weight <= OUTLYING_SHARE
+    holds[-1] = True
+    chosen = holds.argmax(axis=0), np.arange(len(manifest.features))
+    centre, span = np.array(manifest.centres)[chosen], np.array(manifest.spans)[chosen]
+    first, second = np.clip(read.first[chosen] / weight, -1, 1), np.clip(read.second[chosen] / weight, 0, 1)
+    # A variance below the noise, or below what the devices' 32-bit floats resolve, is not believed.
+    variance = np.maximum(second - first**2, np.maximum(error, 1e-6 * second))
+    # A feature that has not varied yet may do so later, as in a young study. Its whole range is then the safe scale.
+    constant = (second - first**2 <= 1e-6 * second + 1e-11) & (error == 0)
+    return centre + span * first, span * np.where(constant, 1, np.sqrt(variance))

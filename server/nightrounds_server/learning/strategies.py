@@ -1,0 +1,72 @@
+"""The server step, taken by a Flower strategy. Each group's mean is one reply."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from flwr.app import Array, ArrayRecord, ConfigRecord, Message, Metadata, MetricRecord, RecordDict
+from flwr.serverapp.strategy import FedAdam, FedAvg, FedAvgM, FedMedian, FedProx, FedYogi
+
+from nightrounds.bundle import Floats
+from nightrounds.study import Study
+from nightrounds.vectors import Doubles
+
+logging.getLogger("flwr").setLevel(logging.ERROR)
+
+KEY = "weights"
+Memory = Mapping[str, Any]
+"""An optimiser's arrays, by the name of the strategy's attribute."""
+
+
+def server_step(
+    study: Study, step: int, weights: Floats, memory: Memory, updates: Sequence[tuple[Doubles, float]]
+) -> tuple[Floats, Memory]:
+    """New weights and memory, from each group's mean update and weight. `step` counts from 1."""
+    strategy = _strategy(study)
+    for name, array in memory.items():
+        setattr(strategy, name, [array] if name == "momentum_vector" else {KEY: array})
+    start = weights.astype(np.float64)
+    # With no fraction to sample, this only tells the strategy the current weights.
+    strategy.configure_train(step, ArrayRecord({KEY: Array(start)}), ConfigRecord(), None)
+    replies = [_reply(node, start + update, weight) for node, (update, weight) in enumerate(updates)]
+    arrays, _ = strategy.aggregate_train(step, replies)
+    kept = {name: getattr(strategy, name, None) for name in ("momentum_vector", "m_t", "v_t")}
+    memory = {name: held[0 if isinstance(held, list) else KEY] for name, held in kept.items() if held}
+    return arrays[KEY].numpy().astype(np.float32), memory
+
+
+def _strategy(study: Study) -> Any:
+    rate, momentum = study.server.rate, study.server.momentum
+    match study.server.strategy:
+        case "fedavgm":
+            return FedAvgM(fraction_train=0, server_learning_rate=rate or 1.5, server_momentum=momentum)
+        case "fedadam":
+            return FedAdam(fraction_train=0, eta=rate or 0.03, beta_1=momentum)
+        case "fedyogi":
+            return FedYogi(fraction_train=0, eta=rate or 0.03, beta_1=momentum)
+        case "fedprox":
+            return FedProx(fraction_train=0, proximal_mu=study.training.proximal)  # the term itself is in the graph
+        case "median":
+            return FedMedian(fraction_train=0)
+        case "fedavg":
+            return FedAvg(fraction_train=0)
+
+
+def _reply(node: int, weights: Doubles, weight: float) -> Message:
+    # Outside a Flower run, a message needs its metadata spelled out.
+    metadata = Metadata(
+        run_id=1,
+        message_id="",
+        src_node_id=node + 2,
+        dst_node_id=1,
+        reply_to_message_id="",
+        group_id="",
+        created_at=0,
+        ttl=1,
+        message_type="train",
+    )
+    content = RecordDict(
+        {"arrays": ArrayRecord({KEY: Array(weights)}), "metrics": MetricRecord({"num-examples": weight})}
+    )
+    return Message(content=content, metadata=metadata)

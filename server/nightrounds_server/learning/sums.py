@@ -1,0 +1,45 @@
+"""A group's unmasked sum, and whether honest devices could have sent it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import hypot, sqrt
+
+import numpy as np
+
+from nightrounds.messages import Kind
+from nightrounds.vectors import UPDATE_SHARE, WEIGHT_SHARE, Doubles
+
+GROUP_SIZE = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Sum:
+    total: Doubles
+    devices: int
+    noise: float = 0.0
+    """The standard deviation of the noise in each number."""
+
+
+def pooled(sums: Iterable[Sum]) -> Sum:
+    parts = list(sums)
+    total = np.sum([part.total for part in parts], axis=0)
+    return Sum(total, sum(part.devices for part in parts), hypot(*(part.noise for part in parts)))
+
+
+def group_count(uploads: int, minimum_cohort: int, *, private: bool, after_discard: bool = False) -> int:
+    """Groups of about 40. After a round was spoiled there are at least three, so that one device cannot spoil all."""
+    if private:
+        return 1
+    wanted = max(round(uploads / GROUP_SIZE), 3 if after_discard else 1)
+    return max(1, min(wanted, uploads // minimum_cohort))
+
+
+def is_possible(kind: Kind, group: Sum) -> bool:
+    """Each honest vector has a norm of at most 1, and an update is no longer than its weight allows."""
+    slack = 1e-3 * group.devices + group.noise * (sqrt(group.total.size) + 8)
+    if np.linalg.norm(group.total) > group.devices + slack:
+        return False
+    if kind != "train":
+        return bool(kind == "statistics" or group.total.min() >= -8 * group.noise)
+    allowed = (group.total[-1] + 8 * group.noise) * UPDATE_SHARE / WEIGHT_SHARE
+    return bool(np.linalg.norm(group.total[:-1]) <= allowed + slack)

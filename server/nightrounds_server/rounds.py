@@ -1,0 +1,114 @@
+"""Who may join a round, how large it is and when it closes: plain functions of state and time.
+
+The protocol follows Bonawitz et al., "Towards Federated Learning at Scale: System Design" (2019).
+"""
+
+from dataclasses import dataclass
+from math import ceil
+from typing import Literal
+
+from nightrounds.messages import Files, Kind, Role
+from nightrounds.operations import LARGEST_GROUP
+from nightrounds.study import Study
+
+HOUR = 3600
+OVER_SELECTION = 1.3
+LEASE = 20 * 60
+"""Seconds for which a selected device holds its place. Its upload still counts later, if the round is open."""
+AMPLE_GOAL = 400
+"""Without noise to drown out, more uploads than this add cost and no accuracy."""
+EVALUATING_SHARE = 0.7
+
+
+@dataclass(frozen=True)
+class Round:
+    id: str
+    number: int
+    kind: Kind
+    bundles: tuple[Files, ...]
+    length: int
+    goal: int
+    least: int
+    """The fewest uploads with which it closes at its deadline."""
+    opened_at: float
+    deadline: float
+    phase: Literal["collecting", "checking", "unmasking"] = "collecting"
+    selected: int = 0
+    received: int = 0
+    declined: int = 0
+    broken: int = 0
+    """Uploads whose seals the key holder could not open. They are not among those `received`."""
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The devices that could serve one kind of round."""
+
+    present: float
+    """Enrolled, and still heard from."""
+    ready: float
+    """Of those, the ones with rows."""
+    reach: float = 1.0
+    """Below 1 after rounds have fallen short of their goal."""
+
+
+def size(study: Study, kind: Kind, pool: Pool) -> tuple[int, int]:
+    """A round's goal, and the fewest uploads that it accepts at its deadline."""
+    least, private = study.privacy.minimum_cohort, bool(study.privacy.epsilon)
+    share = max(study.rounds.share, EVALUATING_SHARE) if kind == "evaluate" else study.rounds.share
+    if private:  # a thin round spends as much budget as a full one
+        least = max(least, min(ceil(share * pool.present / 2), AMPLE_GOAL))
+    if kind == "train" and study.rounds.goal:
+        return study.rounds.goal, min(least, study.rounds.goal)
+    goal = min(ceil(share * pool.ready * pool.reach), LARGEST_GROUP if private else AMPLE_GOAL)
+    return max(goal, least), least
+
+
+def duration(study: Study, pool: Pool) -> float:
+    """A day, so that every habit and time zone gets a turn; two for a fleet that needs most of its devices."""
+    small = pool.ready < 3 * study.privacy.minimum_cohort
+    return HOUR * (study.rounds.deadline_hours or (48 if small else 24))
+
+
+def reach_after(reach: float, closed: Round) -> float:
+    """Goals shrink to what the fleet has shown that it can give, and creep back while they are met."""
+    if closed.received + closed.broken >= closed.goal:
+        return min(reach * 1.02, 1.0)
+    return max(reach * 0.8 * closed.received / closed.goal, 0.05) if closed.received >= closed.least else reach
+
+
+def serves(role: Role, kind: Kind) -> bool:
+    return role == "both" or (role == "evaluate") == (kind == "evaluate")
+
+
+def has_room(current: Round, working: int) -> bool:
+    return current.received + working < ceil(OVER_SELECTION * current.goal)
+
+
+def is_open(current: Round, now: float) -> bool:
+    return current.phase == "collecting" and now < current.deadline and current.received < current.goal
+
+
+def decide(study: Study, current: Round, now: float) -> Literal["wait", "close", "extend", "abandon"]:
+    if is_open(current, now):
+        return "wait"
+    if current.received >= current.least:
+        return "close"
+    # Uploads that have cost their senders privacy budget are not thrown away.
+    return "extend" if study.privacy.epsilon and current.received else "abandon"
+
+
+def role_for_newcomer(study: Study, trainers: int, evaluators: int) -> Role:
+    """Half of a tiny fleet evaluates, a fifth of one in the hundreds, and a tenth of one in the thousands."""
+    if study.holds_out_rows:
+        return "both"
+    fleet = trainers + evaluators + 1
+    wanted = min(fleet // 2, max(2.2 * study.privacy.minimum_cohort, min(fleet / 5, 400), fleet / 10))
+    return "evaluate" if evaluators + 1 <= wanted else "train"
+
+
+def return_in(study: Study, fleet: int, turn: int, not_before: float = 0.0) -> int:
+    """Seconds until a device's next check-in. Successive `turn`s are spread evenly, and wider in a larger fleet."""
+    shortest = study.devices.check_in_seconds
+    spread = shortest * max(0.25, fleet / (2 * AMPLE_GOAL))
+    return round(min(max(shortest, not_before), 24 * HOUR) + min(spread, 24 * HOUR) * (turn * 0.6180339887 % 1))

@@ -1,0 +1,118 @@
+"""The study's whole changing state, small enough to live in one row, and the model files that it names."""
+
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import lru_cache
+
+import numpy as np
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from nightrounds.bundle import Bundle, Manifest, Model, digest
+from nightrounds.messages import Files, Release, Role
+from nightrounds.study import Study
+from nightrounds_server.learning.progress import Progress
+from nightrounds_server.learning.schedule import Schedule
+from nightrounds_server.refusals import RefusalError
+from nightrounds_server.rounds import Round
+from nightrounds_server.storage import tables
+
+
+@dataclass(frozen=True)
+class State:
+    id: str
+    keyholder_key: str
+    candidate: Files
+    steps: int = 0
+    pretrained: bool = False
+    trained_until: date | None = None
+    release: Release | None = None
+    schedule: Schedule = field(default_factory=Schedule)
+    round: Round | None = None
+    rounds_opened: int = 0
+    paused: bool = False
+    trouble: str | None = None
+    """Why the open round cannot close just now."""
+    discarded: bool = False
+    """Whether a round has ever been spoiled by an impossible sum."""
+    enrolled: dict[Role, int] = field(default_factory=dict)
+    asked: dict[Role, int] = field(default_factory=dict)
+    """Rounds that have selected any device of each role: the most uploads that one of them can have made."""
+    reach: dict[Role, float] = field(default_factory=dict)
+    revocations: int = 0
+    """Rises whenever a device's token stops working, so that every process forgets the tokens that it knows."""
+
+    @property
+    def fleet(self) -> int:
+        return sum(self.enrolled.values())
+
+
+_STATE = TypeAdapter(State)
+_LOAD = select(tables.study.c.settings, tables.study.c.state)
+_SAVE = update(tables.study).values(state=bindparam("text"))
+_FILE = select(tables.files.c.content).where(tables.files.c.digest == bindparam("name"))
+_study = lru_cache(maxsize=4)(Study.model_validate_json)
+
+
+def load(connection: Connection) -> tuple[Study, State] | None:
+    row = connection.execute(_LOAD).first()
+    return None if row is None else (_study(row.settings), _STATE.validate_json(row.state))
+
+
+def save(connection: Connection, state: State) -> None:
+    connection.execute(_SAVE, {"text": _STATE.dump_json(state).decode()})
+
+
+def save_study(connection: Connection, study: Study, state: State) -> None:
+    connection.execute(delete(tables.study))
+    row = {"id": 1, "settings": study.model_dump_json(), "state": _STATE.dump_json(state).decode()}
+    connection.execute(insert(tables.study), row)
+
+
+def read_file(connection: Connection, name: str) -> bytes:
+    content = connection.scalar(_FILE, {"name": name})
+    if content is None:
+        raise RefusalError(404, "no_such_file", "There is no such file. Its round may have closed.")
+    return content
+
+
+def write_file(connection: Connection, content: bytes) -> str:
+    name = digest(content)
+    if not connection.scalar(select(tables.files.c.digest).where(tables.files.c.digest == name)):
+        connection.execute(insert(tables.files), {"digest": name, "content": content})
+    return name
+
+
+def write_bundle(connection: Connection, bundle: Bundle) -> Files:
+    write_file(connection, bundle.graph)
+    manifest = bundle.manifest.model_copy(update={"provenance": None}).to_bytes()
+    return Files(manifest=write_file(connection, manifest), weights=write_file(connection, bundle.model.to_bytes()))
+
+
+def read_manifest(connection: Connection, files: Files) -> Manifest:
+    return Manifest.from_bytes(read_file(connection, files.manifest))
+
+
+def read_bundle(connection: Connection, files: Files) -> Bundle:
+    manifest = read_manifest(connection, files)
+    model = Model.from_bytes(manifest, read_file(connection, files.weights))
+    return Bundle(read_file(connection, manifest.graph), manifest, model)
+
+
+def read_progress(connection: Connection, state: State) -> Progress:
+    manifest = read_manifest(connection, state.candidate)
+    model = Model.from_bytes(manifest, read_file(connection, state.candidate.weights))
+    memory = {row.name: np.frombuffer(row.numbers, "<f8") for row in connection.execute(select(tables.optimiser))}
+    return Progress(manifest, model, state.steps, memory, state.pretrained)
+
+
+def write_progress(connection: Connection, state: State, progress: Progress) -> State:
+    """Stores the new weights in place of the old, which are kept only if they were released."""
+    old, new = state.candidate.weights, write_file(connection, progress.model.to_bytes())
+    released = select(tables.releases.c.version).where(tables.releases.c.message.contains(old))
+    if new != old and not connection.scalar(released.limit(1)):
+        connection.execute(delete(tables.files).where(tables.files.c.digest == old))
+    connection.execute(delete(tables.optimiser))
+    for name, array in progress.memory.items():
+        connection.execute(insert(tables.optimiser), {"name": name, "numbers": array.astype("<f8").tobytes()})
+    return replace(state, candidate=Files(manifest=state.candidate.manifest, weights=new), steps=progress.steps)

@@ -1,0 +1,40 @@
+"""Who is asking: a device, or staff in one of some roles."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+from starlette.concurrency import run_in_threadpool
+
+from nightrounds_server import staff
+from nightrounds_server.coordinator import Coordinator
+from nightrounds_server.enrolment import Member
+from nightrounds_server.refusals import RefusalError
+from nightrounds_server.staff import Staff, StaffRole
+from nightrounds_server.web.guards import bearer_token
+
+
+async def coordinator_of(request: Request) -> Coordinator:
+    return request.app.state.coordinator
+
+
+Running = Annotated[Coordinator, Depends(coordinator_of)]
+Token = Annotated[str, Depends(bearer_token)]
+
+
+async def _member(coordinator: Running, token: Token) -> Member:
+    known = coordinator.members.remembered(token) if coordinator.ledger.is_fresh() else None
+    return known or await run_in_threadpool(coordinator.members.identify, token)
+
+
+Enrolled = Annotated[Member, Depends(_member)]
+
+
+def staff_in(*roles: StaffRole) -> Any:
+    def identify(coordinator: Running, token: Token) -> Staff:
+        with coordinator.database.read() as connection:
+            person = staff.identify(connection, token)
+        if person.role not in roles:
+            raise RefusalError(403, "wrong_role", f"This needs the role of {' or '.join(roles)}.")
+        return person
+
+    return Depends(identify)

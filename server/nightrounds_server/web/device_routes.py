@@ -1,0 +1,69 @@
+"""The routes that devices call."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from nightrounds.messages import Answer, CheckIn, Decline, Enrol, News, Receipt, RiskReport, Sync, Terms
+from nightrounds_server import sharing
+from nightrounds_server.web.access import Enrolled, Running
+
+router = APIRouter(prefix="/v1", tags=["device"])
+
+RoundId = Annotated[str, Path(pattern="^[0-9a-f]{32}$")]
+BYTES: dict[str, Any] = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+
+
+@router.post("/check-in")
+async def check_in(report: CheckIn, member: Enrolled, coordinator: Running) -> Answer:
+    """Ask for work. Call this only while idle, charging and on an unmetered network."""
+    return coordinator.turn_away(member, report) or await run_in_threadpool(coordinator.admit, member, report)
+
+
+@router.post("/sync")
+async def sync(request: Sync, member: Enrolled, coordinator: Running) -> News:
+    """Learn the current release and policy. Call this about daily, whatever the conditions."""
+    return coordinator.sync(member, request)
+
+
+@router.get("/files/{digest}", response_class=Response, responses={200: BYTES})
+def file(digest: Annotated[str, Path(pattern="^[0-9a-f]{64}$")], _: Enrolled, coordinator: Running) -> Response:
+    """A manifest, a graph or weights, by its SHA-256."""
+    return Response(coordinator.file(digest), media_type="application/octet-stream")
+
+
+@router.put("/rounds/{round_id}/upload", openapi_extra={"requestBody": BYTES})
+async def upload(round_id: RoundId, request: Request, member: Enrolled, coordinator: Running) -> Receipt:
+    """Send the sealed seed and the masked vector. A repeat counts once."""
+    return Receipt(counted=await run_in_threadpool(coordinator.upload, member, round_id, await request.body()))
+
+
+@router.post("/rounds/{round_id}/decline", status_code=204)
+def decline(round_id: RoundId, request: Decline, member: Enrolled, coordinator: Running) -> None:
+    """Give up a place in the round."""
+    coordinator.decline(member, round_id, request)
+
+
+@router.put("/risk", status_code=204)
+def report_risk(report: RiskReport, member: Enrolled, coordinator: Running) -> None:
+    """Share the participant's risk with the care team. Sending it states their consent."""
+    sharing.report_risk(coordinator.ledger, member.participant, report)
+
+
+@router.delete("/risk", status_code=204)
+def stop_sharing(member: Enrolled, coordinator: Running) -> None:
+    """Take that consent back, which erases the score and the care team's notes."""
+    sharing.stop_sharing(coordinator.ledger, member.participant)
+
+
+@router.post("/enrol")
+def enrol(request: Enrol, coordinator: Running) -> Terms:
+    """Trade a single-use code for a place in the study."""
+    return coordinator.enrol(request)
+
+
+@router.delete("/enrolment", status_code=204)
+def withdraw(member: Enrolled, coordinator: Running) -> None:
+    """Erase the participant from the coordinator. Their part in past models remains."""
+    coordinator.withdraw(member)
