@@ -1,7 +1,7 @@
 """Differential privacy for whole participants: the noise that a study's ε and δ call for, and what has been spent.
 
 A device makes a fixed number of uploads, each of norm at most 1, so its whole study is that many Gaussian mechanisms.
-k of them with noise σ are exactly one with noise σ/√k. Phones choose when they come, so sampling earns nothing.
+k of them with noise s are exactly one with noise s/√k. Phones choose when they come, so sampling earns nothing.
 Neighbouring studies differ in one participant's uploads being replaced by zeros.
 """
 

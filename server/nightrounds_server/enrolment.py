@@ -67,6 +67,8 @@ class Members:
         known = self._known  # if a revocation overtakes this look-up, its answer goes out with the old dictionary
         with self._ledger.database.read() as connection:
             row = connection.execute(_BY_TOKEN, {"hash": hashed(token)}).first()
+            if row is None and connection.scalar(select(erased).where(erased.c.key == _withdrawn(hashed(token)))):
+                raise RefusalError(410, "withdrawn", "This participant has been withdrawn from the study.")
         if row is None:
             raise RefusalError(401, "unknown_device", "This device is not enrolled, or its place has been ended.")
         known[hashed(token)] = (row.id, row.role, row.first_round)
@@ -147,7 +149,12 @@ def withdraw(change: Change, participant: str) -> None:
         change.connection.execute(delete(participants).where(participants.c.id == participant))
         if row.role:
             change.set(enrolled={**change.state.enrolled, row.role: change.state.enrolled[row.role] - 1})
-        _forget(change, participant)
+        _forget(change, participant, row.token_hash and _withdrawn(row.token_hash))
+
+
+def _withdrawn(token_hash: str) -> str:
+    """The mark by which a phone that turns up again learns that it must erase itself."""
+    return hashed("withdrawn|" + token_hash)
 
 
 def _forget(change: Change, *keys: str | None, token: bool = True) -> None:

@@ -1,0 +1,60 @@
+"""Bundles from the shelf, fetched first where a link is given."""
+
+from functools import lru_cache
+
+from nightrounds.bundle import Bundle, Manifest, Model
+from nightrounds.errors import UnavailableError
+from nightrounds.messages import Files, News
+from nightrounds_edge.link import Link
+from nightrounds_edge.shelf import Shelf
+
+_manifest = lru_cache(maxsize=8)(Manifest.from_bytes)
+
+
+@lru_cache(maxsize=8)
+def _bundle(manifest: bytes, graph: bytes, weights: bytes | None) -> Bundle:
+    described = _manifest(manifest)
+    model = Model.initial(described, 0) if weights is None else Model.from_bytes(described, weights)
+    return Bundle(graph, described, model)
+
+
+class Bundles:
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf = shelf
+        self._held: dict[tuple[str, str | None], Bundle] = {}
+
+    def of(self, files: Files, link: Link | None = None) -> Bundle:
+        return self._load(files.manifest, files.weights, link)
+
+    def untrained(self, manifest: str, link: Link | None = None) -> Bundle:
+        """The recipe alone, which is enough to make rows and to apply the simple rule."""
+        return self._load(manifest, None, link)
+
+    def current(self, news: News, link: Link | None = None) -> Bundle:
+        return self.of(news.release.files, link) if news.release else self.untrained(news.manifest, link)
+
+    def keep_only(self, news: News | None, *others: Files) -> None:
+        """Clears the shelf of all but what the news and these bundles need."""
+        wanted = [*others, news.release.files] if news and news.release else list(others)
+        manifests = {files.manifest for files in wanted} | ({news.manifest} if news else set())
+        graphs = {_manifest(content).graph for content in map(self._shelf.get, manifests) if content}
+        names = manifests | graphs | {files.weights for files in wanted}
+        self._shelf.keep_only(names)
+        self._held = {key: held for key, held in self._held.items() if {*key} - {None} <= names}
+
+    def _load(self, manifest: str, weights: str | None, link: Link | None) -> Bundle:
+        bundle = self._held.get((manifest, weights))
+        if bundle is None:
+            described = self._file(manifest, link)
+            graph = self._file(_manifest(described).graph, link)
+            bundle = _bundle(described, graph, self._file(weights, link) if weights else None)
+            self._held[manifest, weights] = bundle
+        return bundle
+
+    def _file(self, name: str, link: Link | None) -> bytes:
+        content = self._shelf.get(name)
+        if content is None:
+            if link is None:
+                raise UnavailableError("A model file is missing from this device. The next sync fetches it again.")
+            self._shelf.put(name, content := link.file(name))
+        return content

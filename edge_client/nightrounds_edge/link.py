@@ -1,0 +1,69 @@
+"""A device's calls to its coordinator. Every one of them is safe to repeat."""
+
+from typing import TYPE_CHECKING, TypeVar
+
+from pydantic import ValidationError
+
+from nightrounds.addresses import checked_url
+from nightrounds.bundle import digest
+from nightrounds.errors import InputError, UnavailableError
+from nightrounds.messages import PROTOCOL, PROTOCOL_HEADER, Message, Problem
+
+if TYPE_CHECKING:
+    import httpx
+
+LARGEST_REPLY = 64_000_000
+M = TypeVar("M", bound=Message)
+
+
+class RefusedError(InputError):
+    """The coordinator said no, and would say so again."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.detail)
+        self.error = problem.error
+
+
+class Link:
+    def __init__(self, http: "httpx.Client", url: str, token: str) -> None:
+        self._http, self._url = http, checked_url(url)
+        self._headers = {"Authorization": f"Bearer {token}", PROTOCOL_HEADER: str(PROTOCOL)}
+
+    def ask(self, method: str, path: str, body: Message | bytes, reply: type[M]) -> M:
+        try:
+            return reply.model_validate_json(self.send(method, path, body))
+        except ValidationError:
+            raise UnavailableError(f"{self._url} did not answer as a coordinator does.") from None
+
+    def file(self, name: str) -> bytes:
+        content = self.send("GET", f"/v1/files/{name}")
+        if digest(content) != name:
+            raise UnavailableError("A downloaded file does not match its digest, and was not used.")
+        return content
+
+    def send(self, method: str, path: str, body: Message | bytes | None = None) -> bytes:
+        import httpx
+
+        headers = self._headers | {"Accept-Encoding": "identity"}
+        if isinstance(body, Message):
+            body, headers["Content-Type"] = body.model_dump_json().encode(), "application/json"
+        elif body is not None:
+            headers["Content-Type"] = "application/octet-stream"
+        content = bytearray()
+        try:
+            with self._http.stream(
+                method, self._url + path, content=body, headers=headers, follow_redirects=False
+            ) as r:
+                for chunk in r.iter_bytes():
+                    content += chunk
+                    if len(content) > LARGEST_REPLY:
+                        raise UnavailableError(f"The coordinator's reply is over {LARGEST_REPLY:,} bytes.")
+        except httpx.HTTPError as error:
+            raise UnavailableError(f"Cannot reach {self._url}: {error or type(error).__name__}") from error
+        if r.is_success:
+            return bytes(content)
+        try:
+            problem = Problem.model_validate_json(content)
+        except ValidationError:  # a proxy or a captive portal
+            raise UnavailableError(f"{self._url} answered {r.status_code}, and not as a coordinator does.") from None
+        raise RefusedError(problem) if r.is_client_error and r.status_code != 429 else UnavailableError(problem.detail)
