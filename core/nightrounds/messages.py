@@ -23,7 +23,7 @@ Obstacle = Literal[
 
 
 class Message(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
 class Enrol(Message):
