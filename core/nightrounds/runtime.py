@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ MOST_GRAPHS = 16
 Tensors = dict[str, NDArray[Any]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Input:
     name: str
     dtype: type
@@ -31,7 +32,7 @@ class _Input:
             expected = ", ".join("1 or more" if size < 0 else str(size) for size in self.shape)
             raise InputError(f"Expected `{self.name}` to have the shape [{expected}], and got {list(tensor.shape)}.")
         # tflite-runtime 2.14 turns a NaN into huge finite weights, so checking the results is not enough.
-        if not np.isfinite(tensor).all():
+        if not _finite(tensor):
             raise InputError(f"`{self.name}` holds a number that is not finite, or too large for 32 bits.")
         return tensor
 
@@ -73,23 +74,35 @@ def run(bundle: Bundle, signature: str, tensors: Mapping[str, Any]) -> Tensors:
     with graph.lock:
         outputs: Tensors = graph.runners[signature](**inputs)
     for name, tensor in outputs.items():
-        if not np.isfinite(tensor).all():
+        if not _finite(tensor):
             raise FloatingPointError(f"`{signature}` gave a number that is not finite, in `{name}`.")
     return outputs
 
 
 def _gathered(bundle: Bundle, wanted: list[_Input], tensors: Mapping[str, Any]) -> Tensors:
-    inputs, lengths = {}, {}
+    inputs, lengths, settings = {}, {}, bundle.manifest.settings
     for each in wanted:
+        if each.name in settings:
+            inputs[each.name] = _setting(each, settings[each.name])
+            continue
         value = bundle.model.tensor() if each.name == "model" else tensors.get(each.name)
-        if value is None and (value := bundle.manifest.settings.get(each.name)) is None:
+        if value is None:
             raise InputError(f"The graph needs an input `{each.name}`, and none was given.")
-        inputs[each.name] = each.checked(value)
+        tensor = inputs[each.name] = each.checked(value)
         if each.shape[0] < 0 and each.name != "embeddings":
-            lengths[each.name] = len(inputs[each.name])
+            lengths[each.name] = len(tensor)
     if len(set(lengths.values())) > 1:
         raise InputError(f"Expected the same number of rows in every column, and got {lengths}.")
     return inputs
+
+
+@lru_cache(maxsize=1024)
+def _setting(wanted: _Input, value: float) -> NDArray[Any]:
+    return wanted.checked(value)
+
+
+def _finite(tensor: NDArray[Any]) -> bool:
+    return tensor.dtype.kind != "f" or np.count_nonzero(np.isfinite(tensor)) == tensor.size  # quicker than all()
 
 
 def _graph_of(bundle: Bundle) -> _Graph:

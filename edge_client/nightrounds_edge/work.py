@@ -14,13 +14,16 @@ import numpy as np
 from nightrounds.bundle import Bundle, Floats, Model
 from nightrounds.errors import InputError
 from nightrounds.messages import Kind
-from nightrounds.runtime import run
+from nightrounds.runtime import Tensors, run
 from nightrounds_edge.resampling import balanced
 from nightrounds_edge.rows import Records, Rows, Series, rows_of
 
 __all__ = [
     "Contribution", "Records", "Rows", "Series", "contribute", "joined", "predict", "refit", "rows_of", "train",
 ]  # fmt: skip
+
+MOST_ROW_VISITS = 100_000_000
+"""Epochs times rows, in one call. The graph draws every shuffle at once, and needs about 25 bytes for each."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +46,7 @@ def contribute(kind: Kind, bundle: Bundle, rows: Rows, embeddings: Floats | None
         return Contribution(run(bundle, "evaluate", _inputs(bundle, rows, fitted))["vector"], embeddings)
     if embeddings is None:
         embeddings = refit(bundle, rows, None, seed)
-    columns, fell_back = balanced(bundle.manifest.recipe, rows)
-    trained = run(bundle, "train", _inputs(bundle, rows, embeddings, seed) | columns)
+    trained, fell_back = _fit("train", bundle, rows, embeddings, seed)
     return Contribution(trained["vector"], trained.get("embeddings"), fell_back)
 
 
@@ -57,8 +59,7 @@ def train(bundle: Bundle, rows: Rows, embeddings: Floats | None, seed: int) -> t
     """The model after the recipe's epochs, unclipped. New embeddings start at zero and train with the weights."""
     if not rows.can("train"):
         return bundle.model, _table(bundle, rows, embeddings)
-    columns, _ = balanced(bundle.manifest.recipe, rows)
-    trained = run(bundle, "train", _inputs(bundle, rows, embeddings, seed) | columns)
+    trained, _ = _fit("train", bundle, rows, embeddings, seed)
     return replace(bundle.model, weights=trained["weights"]), trained.get("embeddings")
 
 
@@ -66,8 +67,7 @@ def refit(bundle: Bundle, rows: Rows, embeddings: Floats | None, seed: int) -> F
     """The embeddings, fitted to the bundle on the training rows with its weights frozen."""
     if not (bundle.manifest.recipe.network.embedding and rows.can("train")):
         return _table(bundle, rows, embeddings)
-    columns, _ = balanced(bundle.manifest.recipe, rows)
-    return run(bundle, "refit", _inputs(bundle, rows, embeddings, seed) | columns)["embeddings"]
+    return _fit("refit", bundle, rows, embeddings, seed)[0]["embeddings"]
 
 
 def predict(bundle: Bundle, rows: Rows, embeddings: Floats | None) -> Floats:
@@ -77,8 +77,18 @@ def predict(bundle: Bundle, rows: Rows, embeddings: Floats | None) -> Floats:
     return run(bundle, "predict", _inputs(bundle, rows, embeddings))["probabilities"]
 
 
-def _inputs(bundle: Bundle, rows: Rows, embeddings: Floats | None, seed: int = 0) -> dict[str, Any]:
-    return {**vars(rows), "embeddings": _table(bundle, rows, embeddings), "seed": seed % 2**31}
+def _fit(signature: str, bundle: Bundle, rows: Rows, embeddings: Floats | None, seed: int) -> tuple[Tensors, bool]:
+    epochs = bundle.manifest.settings["epochs" if signature == "train" else "refit_epochs"]
+    if epochs * len(rows) > MOST_ROW_VISITS:
+        raise InputError(
+            f"{epochs:,.0f} epochs of {len(rows):,} rows are more than {MOST_ROW_VISITS:,} in all. Use fewer epochs."
+        )
+    columns, fell_back = balanced(bundle.manifest.recipe, rows)
+    return run(bundle, signature, {**_inputs(bundle, rows, embeddings), **columns, "seed": seed % 2**31}), fell_back
+
+
+def _inputs(bundle: Bundle, rows: Rows, embeddings: Floats | None) -> dict[str, Any]:
+    return {**vars(rows), "embeddings": _table(bundle, rows, embeddings)}
 
 
 def _table(bundle: Bundle, rows: Rows, embeddings: Floats | None) -> Floats | None:

@@ -39,7 +39,6 @@ class Structure:
     adam: bool
     proximal: bool
     undersample: bool
-    batch: int
 
     @property
     def features(self) -> int:
@@ -80,7 +79,6 @@ def structure_of(manifest: Manifest) -> Structure:
         adam=training.optimiser == "adam",
         proximal=training.proximal > 0,
         undersample=training.resample == "under",
-        batch=training.batch,
     )
 
 
@@ -100,7 +98,7 @@ def _features(recipe: Recipe) -> tuple[tuple[str, ...], Ranges, Ranges]:
 
 
 def _settings(recipe: Recipe) -> dict[str, float]:
-    tuned = ("rate", "epochs", "proximal", "clip", "cap", "exclude_below", "embedding_rate", "refit_epochs")
+    tuned = ("rate", "epochs", "batch", "proximal", "clip", "cap", "exclude_below", "embedding_rate", "refit_epochs")
     return {
         **{name: getattr(recipe.training, name) for name in tuned},
         "needed": recipe.windows.needed,

@@ -86,6 +86,13 @@ def test_training_that_overflows_gives_no_update():
         contribute("train", bundle, some_rows(bundle, 40), None, 0)
 
 
+def test_training_that_would_not_fit_in_memory_is_refused():
+    bundle = tuned("paper", training={"epochs": 1000})
+    with pytest.raises(InputError, match="fewer epochs"):
+        train(bundle, some_rows(bundle, 1).where(np.zeros(100_001, int)), None, 0)
+
+
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
 @pytest.mark.parametrize("bad", [np.nan, np.inf, 1e300])
 def test_a_non_finite_input_is_refused(bad):
     with pytest.raises(InputError, match="not finite"):

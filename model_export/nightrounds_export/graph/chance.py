@@ -9,13 +9,11 @@ import numpy as np
 import tensorflow as tf
 
 from nightrounds_export.graph.examples import flag, one_hot
-from nightrounds_export.graph.network import step
 
 
 class Stream(IntEnum):
     SHUFFLE = 1
-    DROPOUT = 2
-    SAMPLE = 3
+    SAMPLE = 2
 
 
 def _scrambled(word: tf.Tensor) -> tf.Tensor:
@@ -25,22 +23,21 @@ def _scrambled(word: tf.Tensor) -> tf.Tensor:
     return tf.bitwise.bitwise_xor(word, tf.bitwise.right_shift(word, 16))
 
 
-def words(seed: tf.Tensor, stream: Stream, counters: tf.Tensor) -> tf.Tensor:
-    key = _scrambled(tf.cast(seed, tf.uint32) * 4 + int(stream))
-    return _scrambled(tf.bitwise.bitwise_xor(tf.cast(counters, tf.uint32) * 0x9E3779B1, key))
+def shuffled(seed: tf.Tensor, stream: Stream, chosen: tf.Tensor, times: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Random keys, and the orders of the rows that sort them, each [times, rows].
 
-
-def orders(seed: tf.Tensor, stream: Stream, chosen: tf.Tensor, times: tf.Tensor) -> tf.Tensor:
-    """[times, rows]: random orders of the rows, the chosen ones first. Other rows do not affect their order."""
-    place = tf.cast(tf.cumsum(chosen), tf.int32)
-    drawn = words(seed, stream, place * times + tf.expand_dims(tf.range(times), 1))
-    keys = (tf.cast(tf.bitwise.right_shift(drawn, 2), tf.int32) + 1) * tf.cast(chosen, tf.int32)
-    return tf.math.top_k(keys, tf.shape(chosen)[0]).indices
+    The chosen rows come first, and the other rows have no effect on their keys.
+    """
+    chosen, start = tf.cast(chosen, tf.int32), _scrambled(tf.cast(seed, tf.uint32) * 2 + int(stream))
+    counters = tf.cumsum(chosen) * times + tf.expand_dims(tf.range(times), 1)
+    words = _scrambled(tf.cast(counters, tf.uint32) * 0x9E3779B1 + start)
+    keys = (tf.cast(tf.bitwise.right_shift(words, 2), tf.int32) + 1) * chosen
+    return tuple(tf.math.top_k(keys, tf.shape(chosen)[0]))
 
 
 def undersampled(seed: tf.Tensor, chosen: tf.Tensor, label: tf.Tensor, classes: int) -> tf.Tensor:
     """Keeps as many random rows of each class as the rarest class that is present has."""
-    order = tf.reshape(orders(seed, Stream.SAMPLE, chosen, 1), [-1])
+    order = tf.reshape(shuffled(seed, Stream.SAMPLE, chosen, 1)[1], [-1])
     members = tf.gather(one_hot(label, classes) * tf.expand_dims(chosen, 1), order)
     sizes = tf.reduce_sum(members, 0)
     quota = tf.reduce_min(sizes + flag(sizes < 1) * 1e9, keepdims=True)
@@ -48,17 +45,17 @@ def undersampled(seed: tf.Tensor, chosen: tf.Tensor, label: tf.Tensor, classes: 
     return tf.scatter_nd(tf.expand_dims(order, 1), kept, tf.shape(chosen))
 
 
-def noise(seed: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    """[count, 4] random bytes, as floats."""
-    return tf.cast(tf.bitcast(words(seed, Stream.DROPOUT, tf.range(count)), tf.uint8), tf.float32)
+def bytes_of(keys: tf.Tensor) -> tf.Tensor:
+    """A last axis of each key's four bytes, as floats."""
+    return tf.cast(tf.bitcast(keys, tf.uint8), tf.float32)
 
 
-def dropout_mask(row_noise: tf.Tensor, layer: int, units: int, share: tf.Tensor) -> tf.Tensor:
-    """0 for a dropped unit, and `1 / (1 - share)` for the others.
+def dropout_draws(row_bytes: tf.Tensor, layer: int, units: int, lowest: tf.Tensor) -> tf.Tensor:
+    """Uniform from `lowest` to `lowest + 1`.
 
     Each unit's draw is the fraction of its own weighted sum of the row's four bytes, which is far cheaper than a hash
     for each. The weights are multiples of 2**-14, so the sums are exact in any order.
     """
     strides = np.random.RandomState(layer).randint(2**14, size=(4, units)) / 2**14
-    sums = tf.matmul(row_noise, tf.constant(strides, tf.float32))
-    return step(sums - tf.floor(sums) - share) * (1 / 6 / (1 - share))
+    sums = tf.matmul(row_bytes, tf.constant(strides, tf.float32))
+    return sums - tf.floor(sums) + lowest

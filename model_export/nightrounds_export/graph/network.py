@@ -38,8 +38,8 @@ class Model:
         return tf.maximum(tf.minimum((x - self.mean) / tf.maximum(self.scale, SMALLEST_SCALE), limit), -limit)
 
 
-def layer_shapes(structure: Structure) -> list[tuple[int, int, int]]:
-    return [(1, rows, units) for inputs, units in pairwise(structure.widths) for rows in (inputs, 1)]
+def layer_shapes(structure: Structure) -> list[tuple[int, ...]]:
+    return [shape for inputs, units in pairwise(structure.widths) for shape in ((1, inputs, units), (units,))]
 
 
 def model_sizes(structure: Structure) -> list[int]:
@@ -58,16 +58,31 @@ def step(values: tf.Tensor) -> tf.Tensor:
     return tf.nn.relu6(values * 1e30)
 
 
+@tf.custom_gradient
+def _scaled(values: tf.Tensor, constants: tf.Tensor) -> tf.Tensor:
+    """A product. TensorFlow's own gradient of one would work out shapes at every step, as the batch's size is open."""
+    return values * constants, lambda upstream: (upstream * constants, None)
+
+
 def forward(
-    structure: Structure, layers: Sequence[tf.Tensor], x: tf.Tensor, masks: Sequence[tf.Tensor] = ()
+    structure: Structure,
+    layers: Sequence[tf.Tensor],
+    x: tf.Tensor,
+    draws: Sequence[tf.Tensor] = (),
+    boost: tf.Tensor = 1.0,
 ) -> tf.Tensor:
-    """The logits. Each hidden layer's output is multiplied by its dropout mask, if there are any."""
+    """The logits. With dropout, a hidden unit is multiplied by `boost` if its draw is positive, and otherwise by 0."""
+    gain = boost / 6
     for number in range(len(structure.widths) - 2):
-        z = tf.matmul(x, layers[2 * number]) + layers[2 * number + 1]
+        z = tf.nn.bias_add(tf.matmul(x, layers[2 * number]), layers[2 * number + 1])
         # The activation is a product with its own slope, since ReLU's gradient has no builtin operator.
-        slope = step(z) * ((1 - LEAK) / 6) + LEAK if structure.leaky else step(z) * (1 / 6)
-        x = z * tf.stop_gradient(slope * masks[number] if masks else slope)
-    return tf.matmul(x, layers[-2]) + layers[-1]
+        if structure.leaky:
+            slope = step(z) * ((1 - LEAK) / 6) + LEAK
+            slope = slope * (step(draws[number]) * gain) if draws else slope
+        else:
+            slope = step(tf.minimum(z, draws[number]) if draws else z) * gain
+        x = _scaled(z, tf.stop_gradient(slope))
+    return tf.nn.bias_add(tf.matmul(x, layers[-2]), layers[-1])
 
 
 def logits(structure: Structure, model: Model, given: SimpleNamespace) -> tf.Tensor:

@@ -18,7 +18,7 @@ def signatures(structure: Structure) -> dict[str, Any]:
         return f" {names}" if condition else ""
 
     scoring = "model x limit" + when(structure.embedding, "embeddings person")
-    fitting = scoring + " label training seed" + when(structure.embedding, "embedding_rate")
+    fitting = scoring + " label training seed batch" + when(structure.embedding, "embedding_rate")
     extras = when(structure.dropout, "dropout") + when(structure.proximal, "proximal")
     table: dict[Definition, str] = {
         examples.split: "label use holds_out_rows exclude_below",
@@ -39,7 +39,8 @@ def convert(functions: Mapping[str, Any]) -> bytes:
     module = tf.Module()
     module.functions = dict(functions)
     with tempfile.TemporaryDirectory() as folder:
-        tf.saved_model.save(module, folder, signatures=dict(functions))
+        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        tf.saved_model.save(module, folder, signatures=dict(functions), options=options)
         converter = tf.lite.TFLiteConverter.from_saved_model(folder)
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
         converter.allow_custom_ops = False

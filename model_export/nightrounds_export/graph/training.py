@@ -5,6 +5,7 @@ Adam follows Kingma and Ba (2015) with Keras's constants, and the proximal term 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import sqrt
 from types import SimpleNamespace
 
 import tensorflow as tf
@@ -29,22 +30,28 @@ class Schedule:
     steps: tf.Tensor
     rows: tf.Tensor
     """[steps, 1, batch]"""
+    keys: tf.Tensor
+    """The random number that put each of those rows in its place. It also decides the row's dropout."""
     shares: tf.Tensor
     """[steps in an epoch, 1, batch, 1]"""
 
     @classmethod
     def draw(cls, structure: Structure, given: SimpleNamespace, epochs: tf.Tensor) -> "Schedule":
-        chosen, batch, times = given.training, structure.batch, tf.cast(epochs, tf.int32)[0]
+        chosen, times = given.training, tf.cast(epochs, tf.int32)[0]
         if structure.undersample:
             chosen = chance.undersampled(given.seed, chosen, given.label, structure.classes)
         count = tf.cast(tf.reduce_sum(chosen), tf.int32)
         last = tf.maximum(count - 1, 0)  # with no rows there are no steps, but a tensor must not be empty
-        slots = tf.range((last // batch + 1) * batch)
-        orders = chance.orders(given.seed, chance.Stream.SHUFFLE, chosen, times)
-        rows = tf.reshape(tf.gather(orders, tf.minimum(slots, last), axis=1), [-1, 1, batch])
-        real = tf.reshape(flag(slots <= last), [-1, batch])
-        shares = tf.reshape(real / tf.reduce_sum(real, 1, keepdims=True), [-1, 1, batch, 1])
-        return cls(chosen, (count + batch - 1) // batch * times, rows, shares)
+        batch = tf.minimum(tf.cast(given.batch, tf.int32)[0], last + 1)
+        batches = last // batch + 1
+        slots, shape = tf.range(batches * batch), tf.stack([-1, 1, batch])
+        keys, rows = (
+            tf.reshape(tf.gather(part, tf.minimum(slots, last), axis=1), shape)
+            for part in chance.shuffled(given.seed, chance.Stream.SHUFFLE, chosen, times)
+        )
+        real = tf.reshape(flag(slots <= last), shape)
+        shares = tf.expand_dims(real / tf.reduce_sum(real, 2, keepdims=True), 3)
+        return cls(chosen, tf.minimum(count, batches) * times, rows, keys, shares)
 
 
 def train(structure: Structure, given: SimpleNamespace) -> dict[str, tf.Tensor]:
@@ -53,7 +60,7 @@ def train(structure: Structure, given: SimpleNamespace) -> dict[str, tf.Tensor]:
     gradients_of = _gradients(structure, given, model, schedule, dropout=structure.dropout)
 
     def gradients(step: tf.Tensor, values: Tensors) -> Tensors:
-        found = gradients_of(step, values, values)
+        found = gradients_of(step, values[: len(start)], values[len(start) :])
         if structure.proximal:
             for index, first in enumerate(start):
                 found[index] += given.proximal * (values[index] - first)
@@ -61,14 +68,14 @@ def train(structure: Structure, given: SimpleNamespace) -> dict[str, tf.Tensor]:
 
     values, rates = start, [given.rate] * len(start)
     if structure.embedding:
-        values, rates = [*values, tf.expand_dims(given.embeddings, 0)], [*rates, given.embedding_rate]
+        values, rates = [*values, given.embeddings], [*rates, given.embedding_rate]
     values = _descend(structure, schedule.steps, values, rates, gradients)
 
     weights = tf.concat([tf.reshape(layer, [-1]) for layer in values[: len(start)]], 0)
     update, weight = weights - model.weights, device_weight(schedule.chosen, given.cap)
     length = tf.maximum(tf.sqrt(tf.reduce_sum(update * update, keepdims=True)), given.clip)
     vector = tf.concat([update * (weight * UPDATE_SHARE / length), weight * WEIGHT_SHARE], 0)
-    embeddings = {"embeddings": tf.squeeze(values[-1], 0)} if structure.embedding else {}
+    embeddings = {"embeddings": values[-1]} if structure.embedding else {}
     return {"weights": weights, "vector": vector, **embeddings}
 
 
@@ -80,39 +87,47 @@ def refit(structure: Structure, given: SimpleNamespace) -> dict[str, tf.Tensor]:
     (table,) = _descend(
         structure,
         schedule.steps,
-        [tf.expand_dims(given.embeddings, 0)],
+        [given.embeddings],
         [given.embedding_rate],
-        lambda step, values: gradients_of(step, layers + values, values),
+        lambda step, values: gradients_of(step, layers, values)[-1:],
     )
-    return {"embeddings": tf.squeeze(table, 0)}
+    return {"embeddings": table}
 
 
 def _gradients(
     structure: Structure, given: SimpleNamespace, model: Model, schedule: Schedule, *, dropout: bool
 ) -> Callable[[tf.Tensor, Tensors, Tensors], Tensors]:
-    """A function from a step, and the layers followed by any embeddings, to the gradients of those `wanted`."""
+    """A function from a step, the layers and any table of embeddings to their gradients. Unused ones are pruned."""
     x, hidden = model.standardised(given.x, given.limit), structure.widths[1:-1]
     binary, batches = structure.classes == 2, tf.shape(schedule.shares)[0]
     targets = tf.expand_dims(tf.cast(given.label, tf.float32), 1) if binary else one_hot(given.label, structure.classes)
-    noise = tf.reshape(chance.noise(given.seed, tf.size(schedule.rows)), [-1, 1, structure.batch, 4])
-    people = tf.range(tf.shape(given.embeddings)[0]) if structure.embedding else None
+    table_shape = tf.shape(given.embeddings) if structure.embedding else None
+    noise, lowest, boost = None, None, 1.0
+    if dropout:
+        kept = 1 - given.dropout
+        # `kept - 1` is added to the draws, as tflite-runtime 2.14 is slow to subtract one number from a tensor.
+        noise, lowest, boost = chance.bytes_of(schedule.keys), kept - 1, 1 / kept
 
-    def gradients(step: tf.Tensor, values: Tensors, wanted: Tensors) -> Tensors:
-        rows, masks = tf.gather(schedule.rows, step), []
+    def gradients(step: tf.Tensor, layers: Tensors, tables: Tensors) -> Tensors:
+        rows, draws = tf.gather(schedule.rows, step), []
+        inputs = tf.gather(x, rows)
+        if tables:
+            owners = tf.gather(given.person, rows)
+            inputs = tf.concat([inputs, tf.gather(tables[0], owners)], 2)
         if dropout:
             drawn = tf.gather(noise, step)
-            masks = [chance.dropout_mask(drawn, layer, units, given.dropout) for layer, units in enumerate(hidden)]
+            draws = [chance.dropout_draws(drawn, layer, units, lowest) for layer, units in enumerate(hidden)]
         with tf.GradientTape() as tape:
-            tape.watch(wanted)
-            inputs, layers = tf.gather(x, rows), values
-            if structure.embedding:
-                # A product, as a gather's gradient has a shape that is known too late for XNNPACK.
-                owners = flag(tf.equal(tf.expand_dims(tf.gather(given.person, rows), 2), people))
-                inputs, layers = tf.concat([inputs, tf.matmul(owners, values[-1])], 2), values[:-1]
-            logits = forward(structure, layers, inputs, masks)
+            tape.watch([*layers, inputs])
+            logits = forward(structure, layers, inputs, draws, boost)
         # Cross-entropy's gradient at the logits, which stays finite however saturated they are.
         errors = (tf.sigmoid(logits) if binary else tf.nn.softmax(logits)) - tf.gather(targets, rows)
-        return tape.gradient(logits, wanted, output_gradients=errors * tf.gather(schedule.shares, step % batches))
+        *found, at_inputs = tape.gradient(
+            logits, [*layers, inputs], errors * tf.gather(schedule.shares, step % batches)
+        )
+        if tables:
+            found.append(tf.scatter_nd(tf.expand_dims(owners, 2), at_inputs[:, :, structure.features :], table_shape))
+        return found
 
     return gradients
 
@@ -124,14 +139,18 @@ def _descend(
     rates: Sequence[tf.Tensor],
     gradients: Callable[[tf.Tensor, Tensors], Tensors],
 ) -> Tensors:
+    taken = tf.cast(tf.range(1, steps + 2), tf.float32)
+    corrections = tf.sqrt((1 - BETA_2**taken) / (1 - BETA_2)) * (1 - BETA_1) / (1 - BETA_1**taken)
+
     def advance(step: tf.Tensor, values: Tensors, means: Tensors, squares: Tensors) -> tuple[tf.Tensor, ...]:
         moves, sizes = gradients(step, values), rates
         if structure.adam:
-            taken = tf.cast(step + 1, tf.float32)
-            sizes = [rate * (tf.sqrt(1 - BETA_2**taken) / (1 - BETA_1**taken)) for rate in rates]
-            means = [BETA_1 * mean + (1 - BETA_1) * move for mean, move in zip(means, moves, strict=True)]
-            squares = [BETA_2 * old + (1 - BETA_2) * move * move for old, move in zip(squares, moves, strict=True)]
-            moves = [mean / (tf.sqrt(square) + EPSILON) for mean, square in zip(means, squares, strict=True)]
+            # The moments are kept without their factors of 1 - beta, which are in `corrections` and `epsilon`.
+            correction, epsilon = tf.gather(corrections, step), EPSILON / sqrt(1 - BETA_2)
+            sizes = [rate * correction for rate in rates]
+            means = [BETA_1 * mean + move for mean, move in zip(means, moves, strict=True)]
+            squares = [BETA_2 * square + move * move for square, move in zip(squares, moves, strict=True)]
+            moves = [mean / (tf.sqrt(square) + epsilon) for mean, square in zip(means, squares, strict=True)]
         values = [value - size * move for value, size, move in zip(values, sizes, moves, strict=True)]
         return step + 1, values, means, squares
 
