@@ -1,0 +1,172 @@
+"""Training in memory, through the real bundle, the device's `work` and the coordinator's own functions.
+
+A federated run skips only HTTP, storage, masks and the minimum cohort. Every device is always available, and the
+study's seed fixes the roles, the selection and the noise.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nightrounds.bundle import Bundle, Floats
+from nightrounds.errors import InputError
+from nightrounds.messages import Kind, Role
+from nightrounds.study import Study
+from nightrounds.vectors import Doubles
+from nightrounds_edge import work
+from nightrounds_edge.work import Records, Rows, Series
+from nightrounds_export.export import export_bundle
+from nightrounds_server import accounting, rounds
+from nightrounds_server.learning import schedule
+from nightrounds_server.learning.evaluation import Evaluation, judge
+from nightrounds_server.learning.progress import Progress, after_statistics, after_training
+from nightrounds_server.learning.sums import Sum, group_count
+
+Holding = Rows | Sequence[Series | Records]
+"""What one device holds: its people, or the rows that `work.rows_of` made of them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """A run, just after one of its rounds."""
+
+    kind: Kind
+    trained: int
+    """Training rounds so far."""
+    candidate: Bundle
+    """The model in training. It is calibrated just after an evaluation, and not otherwise."""
+    release: Bundle | None
+    evaluation: Evaluation | None
+    """The latest one."""
+    roles: tuple[Role, ...]
+    embeddings: tuple[Floats | None, ...]
+    """Each device's, as it last trained them. A real device passes them through `work.refit` before it predicts."""
+    updates: int
+    """Training uploads so far."""
+    fallbacks: int
+    """Those of them for which SMOTE could not run."""
+
+
+def federate(
+    study: Study, devices: Sequence[Holding], *, evaluate: bool = True, goal: int | None = None
+) -> Iterator[Standing]:
+    """Runs the study's first cycle, and yields after every round.
+
+    Unless `evaluate`, every device trains and nothing is calibrated or released. `goal` is the number of devices
+    in a training round, and unlike the study's own it may be as low as one.
+    """
+    bundle = export_bundle(study)
+    fleet = _Fleet(study, [_rows(bundle, device) for device in devices], evaluate=evaluate, goal=goal)
+    if not fleet.ready["train"]:
+        raise InputError("No training device has a labelled row.")
+    progress, plan = Progress(bundle.manifest, bundle.model), schedule.Schedule()
+    release, evaluation, number = None, None, 0
+    while kind := schedule.next_kind(study, plan):
+        plan = schedule.after_round(study, plan, kind, now=0)
+        if not fleet.ready[kind]:
+            continue
+        number += 1
+        asked = [bundle.with_model(progress.model), *([release] if release and kind == "evaluate" else [])]
+        groups = fleet.sums(kind, asked, schedule.round_seed(study, number))
+        if kind == "evaluate":
+            evaluation, model = judge(study, progress.model, groups, with_release=release is not None)
+            release = bundle.with_model(model) if evaluation.accepted else release
+        else:
+            progress = (
+                after_training(study, progress, groups) if kind == "train" else after_statistics(progress, groups)
+            )
+            model = progress.model
+        candidate, embeddings = bundle.with_model(model), tuple(fleet.embeddings)
+        yield Standing(
+            kind,
+            progress.steps,
+            candidate,
+            release,
+            evaluation,
+            fleet.roles,
+            embeddings,
+            fleet.updates,
+            fleet.fallbacks,
+        )
+
+
+def federated(study: Study, devices: Sequence[Holding], *, evaluate: bool = True, goal: int | None = None) -> Standing:
+    """The end of `federate`."""
+    return deque(federate(study, devices, evaluate=evaluate, goal=goal), maxlen=1)[0]
+
+
+def centralised(study: Study, people: Holding) -> tuple[Bundle, Floats | None]:
+    """The study's epochs over everyone's rows at once, unclipped and uncalibrated; and everyone's embeddings."""
+    bundle = export_bundle(study)
+    return _alone(study, bundle, _rows(bundle, people))
+
+
+def individual(study: Study, devices: Sequence[Holding]) -> Iterator[tuple[Bundle, Floats | None]]:
+    """For each device, a model that is standardised and trained on its own rows only."""
+    bundle = export_bundle(study)
+    return (_alone(study, bundle, _rows(bundle, device)) for device in devices)
+
+
+def _alone(study: Study, bundle: Bundle, rows: Rows) -> tuple[Bundle, Floats | None]:
+    if statistics := work.contribute("statistics", bundle, rows, None, 0):
+        total = Sum(statistics.vector.astype(np.float64), 1)
+        bundle = bundle.with_model(after_statistics(Progress(bundle.manifest, bundle.model), [total]).model)
+    model, embeddings = work.train(bundle, rows, None, schedule.round_seed(study, 1))
+    return replace(bundle, model=model), embeddings
+
+
+def _rows(bundle: Bundle, holding: Holding) -> Rows:
+    return holding if isinstance(holding, Rows) else work.rows_of(bundle, holding)
+
+
+class _Fleet:
+    """The devices' side of a run: who is selected, what they keep, and the sums that reach the coordinator."""
+
+    def __init__(self, study: Study, rows: list[Rows], *, evaluate: bool, goal: int | None) -> None:
+        self.study, self.rows, self.goal = study, rows, goal
+        self.random = np.random.default_rng(study.seed)
+        self.roles: tuple[Role, ...] = self._enrolled() if evaluate else ("train",) * len(rows)
+        kinds: tuple[Kind, ...] = ("statistics", "train", "evaluate")
+        self.ready = {
+            kind: [at for at, role in enumerate(self.roles) if rounds.serves(role, kind) and rows[at].can(kind)]
+            for kind in kinds
+        }
+        self.embeddings: list[Floats | None] = [None] * len(rows)
+        self.updates = self.fallbacks = 0
+
+    def sums(self, kind: Kind, bundles: Sequence[Bundle], seed: int) -> list[Sum]:
+        study, ready = self.study, self.ready[kind]
+        goal = rounds.size(study, kind, rounds.Pool(len(ready), len(ready)))[0]
+        selected = self.random.permutation(ready)[: self.goal if kind == "train" and self.goal else goal].tolist()
+        count = group_count(len(selected), study.privacy.minimum_cohort, private=bool(study.privacy.epsilon))
+        noise = accounting.noise(study, kind)
+        return [self._sum(kind, bundles, selected[group::count], seed, noise) for group in range(count)]
+
+    def _sum(self, kind: Kind, bundles: Sequence[Bundle], group: Sequence[int], seed: int, noise: float) -> Sum:
+        total: Doubles = self._upload(kind, bundles, group[0], seed).astype(np.float64)
+        for device in group[1:]:
+            total += self._upload(kind, bundles, device, seed)
+        if noise:
+            total += self.random.normal(0, noise, total.size)
+        return Sum(total, len(group), noise)
+
+    def _upload(self, kind: Kind, bundles: Sequence[Bundle], device: int, seed: int) -> Floats:
+        rows, kept = self.rows[device], self.embeddings[device]
+        given = [part for bundle in bundles if (part := work.contribute(kind, bundle, rows, kept, seed))]
+        if kind != "train":
+            return work.joined([part.vector for part in given])
+        self.embeddings[device] = given[0].embeddings
+        self.updates += 1
+        self.fallbacks += given[0].fell_back
+        return given[0].vector
+
+    def _enrolled(self) -> tuple[Role, ...]:
+        """Roles as the coordinator hands them out, to devices that enrol in a random order."""
+        roles: list[Role] = []
+        evaluators = 0
+        for enrolled in range(len(self.rows)):
+            roles.append(rounds.role_for_newcomer(self.study, enrolled - evaluators, evaluators))
+            evaluators += roles[-1] == "evaluate"
+        return tuple(roles[place] for place in self.random.permutation(len(roles)))
