@@ -1,0 +1,106 @@
+import os
+import time
+
+import numpy as np
+import pytest
+
+from nightrounds.errors import InputError
+from nightrounds_experiments import workers
+from nightrounds_experiments.runner import Compute, run_jobs
+
+ALONE = Compute(workers=1)
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("NIGHTROUNDS_CACHE", str(tmp_path))
+    return tmp_path / "runs"
+
+
+def scaled(numbers, factor):
+    return float(numbers.sum() * factor), time.monotonic_ns()
+
+
+def noted(folder, job):
+    if job == 2 and (folder / "interrupt").exists():
+        raise KeyboardInterrupt
+    with (folder / "calls").open("a") as calls:
+        calls.write(str(job))
+    return job * job
+
+
+def meeting(shared, job):
+    """Ends only once a second process has a job too."""
+    folder, parent, fail = shared
+    (folder / f"{os.getpid()}.pid").touch()
+    while len(list(folder.glob("*.pid"))) < 2:
+        time.sleep(0.01)
+    if fail and os.getpid() != parent:
+        raise InputError("too few people")
+    return job, os.getpid()
+
+
+def test_an_interrupted_experiment_resumes_with_the_jobs_that_are_left(tmp_path):
+    (tmp_path / "interrupt").touch()
+    with pytest.raises(KeyboardInterrupt):
+        run_jobs(noted, tmp_path, range(4), ALONE)
+    (tmp_path / "interrupt").unlink()
+    assert run_jobs(noted, tmp_path, range(4), ALONE) == [0, 1, 4, 9]
+    assert (tmp_path / "calls").read_text() == "0123"
+
+
+def test_a_saved_run_is_used_only_for_the_same_data_job_and_code(monkeypatch):
+    numbers = np.ones(100_000)
+    first = run_jobs(scaled, numbers, [2], ALONE)
+    assert run_jobs(scaled, numbers.copy(), [3, 2], ALONE)[1:] == first
+    assert run_jobs(scaled, numbers, [2], Compute(fresh=True)) != first
+    latest = run_jobs(scaled, numbers, [2], ALONE)
+    monkeypatch.setattr(workers, "installed", lambda: "an upgrade")
+    assert run_jobs(scaled, numbers, [2], ALONE) != latest
+    numbers[50_000] = 2
+    assert run_jobs(scaled, numbers, [2], ALONE)[0][0] == 200_002
+
+
+def test_a_run_cut_short_on_disk_is_done_again(cache):
+    run_jobs(scaled, np.ones(3), [2], ALONE)
+    (saved,) = cache.iterdir()
+    saved.write_bytes(saved.read_bytes()[:9])
+    assert run_jobs(scaled, np.ones(3), [2], ALONE)[0][0] == 6
+
+
+def test_saved_runs_are_private_and_expire(cache):
+    run_jobs(scaled, np.ones(3), [2], ALONE)
+    (old,) = cache.iterdir()
+    assert (cache.stat().st_mode | old.stat().st_mode) & 0o077 == 0
+    os.utime(old, (0, time.time() - 31 * 86_400))
+    run_jobs(scaled, np.ones(3), [3], ALONE)
+    assert not old.exists()
+
+
+def test_long_work_is_shared_with_another_process_and_keeps_its_order(tmp_path):
+    results = run_jobs(meeting, (tmp_path, os.getpid(), False), range(5), Compute(workers=2))
+    assert [job for job, _ in results] == [0, 1, 2, 3, 4]
+    assert len({process for _, process in results}) == 2
+
+
+def test_an_error_in_another_process_reaches_the_caller(tmp_path):
+    with pytest.raises(InputError, match="too few people"):
+        run_jobs(meeting, (tmp_path, os.getpid(), True), range(2), Compute(workers=2))
+
+
+def test_progress_goes_to_standard_error(capsys):
+    run_jobs(scaled, np.ones(3), [1, 2], ALONE, label="Seeds [bold]")
+    assert capsys.readouterr() == ("", "Seeds [bold]: 1 of 2\nSeeds [bold]: 2 of 2\n")
+
+
+@pytest.mark.parametrize("address", ["", "cluster", "http://127.0.0.1:8786", "127.0.0.1:port", "tcp://[::1"])
+def test_a_scheduler_needs_a_host_and_a_port(address):
+    with pytest.raises(InputError, match="not a scheduler's address"):
+        workers.checked_scheduler(address)
+
+
+def test_data_goes_to_another_machine_only_over_tls():
+    assert workers.checked_scheduler("127.0.0.1:8786") == "tcp://127.0.0.1:8786"
+    assert workers.checked_scheduler("tls://cluster.invalid:8786") == "tls://cluster.invalid:8786"
+    with pytest.raises(InputError, match="unencrypted"):
+        workers.checked_scheduler("tcp://cluster.invalid:8786")
