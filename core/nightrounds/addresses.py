@@ -1,7 +1,9 @@
 """Which addresses a client may talk to, and the link that carries an invitation."""
 
+import ssl
 from dataclasses import asdict, dataclass
 from ipaddress import ip_address
+from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from nightrounds.errors import InputError
@@ -45,3 +47,13 @@ class Invitation:
         if start != "nightrounds://enrol" or not {"url", "code"} <= fields.keys():
             raise InputError("This is not an enrolment link, which starts with nightrounds://enrol?url=")
         return cls(fields["url"], fields["code"], fields.get("key"))
+
+
+def trust(url: str, ca_file: Path | None = None) -> ssl.SSLContext | bool:
+    """What httpx should verify a server against: this authority alone, or else the public ones."""
+    if url.startswith("http://"):  # loading the public authorities takes longer than a request on loopback
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        return ssl.create_default_context(cafile=ca_file) if ca_file else True
+    except OSError as error:
+        raise InputError(f"Cannot read a PEM certificate from {ca_file}: {error.strerror}.") from None

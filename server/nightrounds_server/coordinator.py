@@ -1,6 +1,7 @@
 """The coordinator: what it answers to devices, and the tick that moves the study on."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -39,6 +40,7 @@ class Coordinator:
         self.ledger, self.roll = Ledger(database, clock), roll.Roll(database)
         self.members = Members(self.ledger)
         self.file = lru_cache(maxsize=8)(self._file)
+        self.goal_reached = threading.Event()  # so that whoever calls `tick` need not poll fast
         self._turns = count()
         control.adopt(self.ledger, study, bundle, keyholder.public_key, start_from)
 
@@ -93,7 +95,10 @@ class Coordinator:
 
     def upload(self, member: Member, round_id: str, body: bytes) -> bool:
         with self.ledger.change() as change:
-            return collecting.accept_upload(change, member.token, round_id, body)
+            counted = collecting.accept_upload(change, member.token, round_id, body)
+        if change.state.round and change.state.round.received >= change.state.round.goal:
+            self.goal_reached.set()
+        return counted
 
     def decline(self, member: Member, round_id: str, request: Decline) -> None:
         with self.ledger.change() as change:

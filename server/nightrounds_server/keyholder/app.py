@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Depends, FastAPI, Response
 
 from nightrounds_server.keyholder.holder import KeyHolder
-from nightrounds_server.keyholder.wire import Seals, Unusable
+from nightrounds_server.keyholder.wire import Marks, Record, Seals, Unusable
 from nightrounds_server.refusals import RefusalError
 from nightrounds_server.web.guards import bearer_token, guarded_app
 
@@ -29,5 +29,13 @@ def create_keyholder_app(holder: KeyHolder, credential: str) -> FastAPI:
     @app.post("/v1/sum", dependencies=[Depends(coordinator)], response_class=Response)
     def summed_mask(request: Seals) -> Response:
         return Response(holder.summed_mask(request.binding, request.sealed()), media_type="application/octet-stream")
+
+    @app.post("/v1/marks", dependencies=[Depends(coordinator)], status_code=204)
+    def keep(request: Marks) -> None:
+        holder.keep(request.study, request.marks)
+
+    @app.get("/v1/records/{study}", dependencies=[Depends(coordinator)])
+    def record(study: str) -> Record:
+        return holder.record(study)
 
     return app

@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from nightrounds.errors import InputError
 from nightrounds.masking import SEED_BYTES, Binding, Words, keystream, mask, open_seal
+from nightrounds_server.keyholder.wire import Record
 from nightrounds_server.refusals import RefusalError
 
 FORMAT = 1
@@ -20,6 +21,8 @@ BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS identity (id INTEGER PRIMARY KEY CHECK (id = 1), private_key BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS used_seeds (fingerprint BLOB PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS sums (request BLOB PRIMARY KEY, noise_seed BLOB NOT NULL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS rounds (study TEXT, round TEXT, kind TEXT, PRIMARY KEY (study, round, kind)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS marks (study TEXT, mark TEXT, PRIMARY KEY (study, mark)) WITHOUT ROWID;
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
@@ -79,6 +82,18 @@ class KeyHolder:
             total += mask(seed, binding)
         return (total - _noise(noise_seed, binding) if binding.noise else total).tobytes()
 
+    def keep(self, study: str, marks: Sequence[str]) -> None:
+        with self._lock, self._db:
+            self._db.executemany("INSERT OR IGNORE INTO marks VALUES (?, ?)", [(study, mark) for mark in marks])
+
+    def record(self, study: str) -> Record:
+        with self._lock:
+            marks = self._db.execute("SELECT mark FROM marks WHERE study = ?", [study]).fetchall()
+            rounds = self._db.execute(
+                "SELECT kind, count(*) FROM rounds WHERE study = ? GROUP BY 1", [study]
+            ).fetchall()
+        return Record(marks=[mark for (mark,) in marks], rounds=dict(rounds))
+
     def _commit(self, binding: Binding, seeds: list[bytes]) -> bytes:
         """Records the sum before it is given, and returns the seed of its noise: the same one for a repeat."""
         request = hashlib.sha256(binding.info() + b"\n" + b"".join(seeds)).digest()
@@ -89,6 +104,8 @@ class KeyHolder:
             with self._db:
                 self._db.executemany("INSERT INTO used_seeds VALUES (?)", [[_fingerprint(seed)] for seed in seeds])
                 self._db.execute("INSERT INTO sums VALUES (?, ?)", [request, noise_seed])
+                unmasked = [binding.study, binding.round, binding.kind]
+                self._db.execute("INSERT OR IGNORE INTO rounds VALUES (?, ?, ?)", unmasked)
         except sqlite3.IntegrityError:
             raise RefusalError(409, "seed_reused", "A seed is in this group twice, or was in another sum.") from None
         return noise_seed

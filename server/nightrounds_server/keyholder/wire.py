@@ -10,10 +10,24 @@ from pydantic import Field, model_validator
 from nightrounds.addresses import checked_url
 from nightrounds.errors import UnavailableError
 from nightrounds.masking import SEAL_BYTES, Binding
-from nightrounds.messages import Message
+from nightrounds.messages import Hex32, Kind, Message
 from nightrounds.operations import LARGEST_GROUP
 
 LONGEST_VECTOR = 10_000_000
+MOST_MARKS = 10_000
+
+
+class Marks(Message):
+    study: Hex32
+    marks: list[Annotated[str, Field(pattern="^[0-9a-f]{32,64}$")]] = Field(max_length=MOST_MARKS)
+
+
+class Record(Message):
+    """What a restored coordinator must not forget: see `erasures`."""
+
+    marks: list[str]
+    rounds: dict[Kind, int]
+    """Rounds of each kind that were unmasked."""
 
 
 class Unmasker(Protocol):
@@ -24,6 +38,10 @@ class Unmasker(Protocol):
     def unusable(self, binding: Binding, seals: Sequence[bytes]) -> list[int]: ...
 
     def summed_mask(self, binding: Binding, seals: Sequence[bytes]) -> bytes: ...
+
+    def keep(self, study: str, marks: Sequence[str]) -> None: ...
+
+    def record(self, study: str) -> Record: ...
 
 
 class Seals(Message):
@@ -51,25 +69,34 @@ class RemoteKeyHolder:
         self.public_key = public_key
         headers = {"Authorization": f"Bearer {credential}"}
         self._http = httpx.Client(
-            base_url=checked_url(url), headers=headers, verify=verify, trust_env=False, timeout=60
+            base_url=checked_url(url),
+            headers=headers,
+            verify=verify,
+            trust_env=False,
+            timeout=httpx.Timeout(60, connect=5),
         )
 
     def close(self) -> None:
         self._http.close()
 
     def unusable(self, binding: Binding, seals: Sequence[bytes]) -> list[int]:
-        answer = Unusable.model_validate_json(self._ask("/v1/check", binding, seals))
+        answer = Unusable.model_validate_json(self._ask("POST", "/v1/check", _request(binding, seals)))
         if answer.key != self.public_key:
             raise UnavailableError("The key holder has another key than the one that devices pinned.")
         return answer.places
 
     def summed_mask(self, binding: Binding, seals: Sequence[bytes]) -> bytes:
-        return self._ask("/v1/sum", binding, seals)
+        return self._ask("POST", "/v1/sum", _request(binding, seals))
 
-    def _ask(self, path: str, binding: Binding, seals: Sequence[bytes]) -> bytes:
-        body: dict[str, Any] = {"binding": vars(binding), "seals": [seal.hex() for seal in seals]}
+    def keep(self, study: str, marks: Sequence[str]) -> None:
+        self._ask("POST", "/v1/marks", {"study": study, "marks": marks})
+
+    def record(self, study: str) -> Record:
+        return Record.model_validate_json(self._ask("GET", f"/v1/records/{study}"))
+
+    def _ask(self, method: str, path: str, body: object = None) -> bytes:
         try:
-            response = self._http.post(path, json=body)
+            response = self._http.request(method, path, json=body)
         except httpx.HTTPError as error:
             raise UnavailableError(f"The key holder cannot be reached ({type(error).__name__}).") from None
         if response.status_code == httpx.codes.UNAUTHORIZED:
@@ -77,3 +104,7 @@ class RemoteKeyHolder:
         if not response.is_success:
             raise UnavailableError(f"The key holder answered {response.status_code}: {response.text[:200]}")
         return response.content
+
+
+def _request(binding: Binding, seals: Sequence[bytes]) -> dict[str, Any]:
+    return {"binding": vars(binding), "seals": [seal.hex() for seal in seals]}

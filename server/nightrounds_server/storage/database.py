@@ -1,4 +1,4 @@
-"""Opening the database, migrating it, and its two kinds of transaction."""
+"""Opening the database, migrating it, and its kinds of transaction."""
 
 import threading
 from collections.abc import Iterator
@@ -50,6 +50,13 @@ class Database:
                 yield connection
         except (OperationalError, InterfaceError) as error:
             raise UnavailableError(f"The database is unavailable: {str(error.orig).splitlines()[0]}") from error
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """Every read sees the same moment, while writers go on."""
+        with self.read() as connection:
+            connection.exec_driver_sql("BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:

@@ -1,0 +1,68 @@
+"""`nightrounds invite`."""
+
+import secrets
+from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import typer
+
+from nightrounds.addresses import Invitation, checked_url
+from nightrounds.errors import InputError
+from nightrounds.terminal import JsonFlag, print_json
+from nightrounds_server.commands.client import CaOption, StaffClient, TokenOption, UrlOption
+from nightrounds_server.commands.folder import FolderArgument, write_secret
+from nightrounds_server.commands.roster import read_roster
+
+MOST_AT_ONCE = 5000
+
+
+class Issued(NamedTuple):
+    pseudonym: str
+    code: str
+    expires_at: float
+
+
+def invite(
+    folder: FolderArgument = Path(),
+    pseudonym: Annotated[list[str] | None, typer.Option(help="Invite this participant. May be repeated.")] = None,
+    roster: Annotated[Path | None, typer.Option(help="Invite everyone in this CSV file's pseudonym column.")] = None,
+    column: Annotated[str | None, typer.Option(help="The roster's column, if its name is unusual.")] = None,
+    count: Annotated[int, typer.Option(min=0, max=MOST_AT_ONCE, help="Invite this many under new pseudonyms.")] = 0,
+    days: Annotated[float, typer.Option(help="Days until the codes expire.")] = 14,
+    replace: Annotated[bool, typer.Option("--replace", help="For a new phone to take over an enrolled place.")] = False,
+    sheet: Annotated[Path | None, typer.Option(help="Also write a printable HTML page of QR codes.")] = None,
+    public_url: Annotated[str | None, typer.Option(help="The address for devices, if not the one used here.")] = None,
+    url: UrlOption = None,
+    token_file: TokenOption = None,
+    ca_file: CaOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make single-use enrolment codes. They are shown once, and a new code ends a participant's earlier one."""
+    names = [*(pseudonym or []), *(read_roster(roster, column) if roster else [])]
+    names += [f"p-{secrets.token_hex(5)}" for _ in range(count)]
+    if not 0 < len(names) <= MOST_AT_ONCE:
+        raise InputError(f"Name 1 to {MOST_AT_ONCE:,} participants, with --pseudonym, --roster or --count.")
+    name, times = Counter(names).most_common(1)[0]
+    if times > 1:
+        raise InputError(f"{name!r} is listed {times} times.")
+    if sheet and (sheet.exists() or not sheet.parent.is_dir()):
+        raise InputError(f"Cannot write {sheet}: it exists, and may hold codes still in use, or its folder does not.")
+    client = StaffClient(folder, url, token_file, ca_file)
+    address = checked_url(public_url or client.url)
+    reply = client.call("POST", "/v1/invitations", {"pseudonyms": names, "days": days, "replace": replace})
+    codes, key = [Issued(**code) for code in reply["codes"]], reply["keyholder_key"]
+    links = [Invitation(address, code.code, key).link() for code in codes]
+    if as_json:
+        print_json({"invitations": [{**code._asdict(), "link": link} for code, link in zip(codes, links, strict=True)]})
+    else:
+        for code, link in zip(codes, links, strict=True):
+            typer.echo(f"{code.pseudonym}\t{code.code}\t{link}")
+        until = datetime.fromtimestamp(codes[0].expires_at, UTC)
+        typer.echo(f"Each code works once, until {until:%Y-%m-%d %H:%M} UTC.", err=True)
+    if sheet:
+        from nightrounds_server import invitation_sheet
+
+        write_secret(sheet, invitation_sheet.sheet(reply["study"], address, key, codes))
+        typer.echo(f"Print {sheet}, and then delete it.", err=True)

@@ -1,0 +1,51 @@
+"""A printable page of enrolment slips, each with a QR code. It loads nothing from elsewhere."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from html import escape
+from typing import Protocol
+
+import segno
+
+from nightrounds.addresses import Invitation
+
+STYLE = """
+body { font: 12pt/1.4 system-ui, sans-serif; margin: 1cm; color: #000; background: #fff; }
+section { display: flex; gap: 6mm; align-items: center; padding: 4mm 0; border-bottom: 1px dashed #777;
+  break-inside: avoid; }
+svg { width: 50mm; height: 50mm; flex: none; }
+h2 { margin: 0; font-size: 14pt; }
+p { margin: 1.5mm 0; overflow-wrap: anywhere; }
+code { font-size: 18pt; font-weight: bold; }
+"""
+STYLE_HASH = "sha256-" + base64.b64encode(hashlib.sha256(STYLE.encode()).digest()).decode()
+
+
+class Slip(Protocol):
+    @property
+    def pseudonym(self) -> str: ...
+    @property
+    def code(self) -> str: ...
+    @property
+    def expires_at(self) -> float: ...
+
+
+def sheet(study_name: str, url: str, key: str, codes: Sequence[Slip]) -> str:
+    slips = "".join(_slip(study_name, url, key, code) for code in codes)
+    head = f'<meta charset="utf-8"><title>Invitations: {escape(study_name)}</title><style>{STYLE}</style>'
+    return f'<!doctype html><html lang="en"><head>{head}</head><body>{slips}</body></html>\n'
+
+
+def _slip(study_name: str, url: str, key: str, code: Slip) -> str:
+    # Naming a mask pattern spares the search through all eight, which is most of the time.
+    picture = segno.make(Invitation(url, code.code, key).link(), error="m", mask=2)
+    until = datetime.fromtimestamp(code.expires_at, UTC)
+    return (
+        f"<section>{picture.svg_inline(omitsize=True, title='Enrolment QR code')}<div>"
+        f"<h2>{escape(study_name)}</h2><p>For {escape(code.pseudonym)}</p>"
+        f"<p>Scan the square with your phone's camera, or type this address and code into the study's app.</p>"
+        f"<p>{escape(url)}</p><p><code>{escape(code.code)}</code></p>"
+        f"<p>It works once, until {until:%d %B %Y, %H:%M} UTC. Keep it to yourself.</p></div></section>"
+    )
