@@ -1,1 +1,31 @@
 """The device: it keeps events, trains while idle and charging, and works out its owner's risk."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from nightrounds.errors import InputError, UnavailableError
+    from nightrounds_edge.conditions import Conditions
+    from nightrounds_edge.device import Device
+    from nightrounds_edge.risk import Risk
+    from nightrounds_edge.system import system_conditions
+    from nightrounds_edge.turn import Outcome
+
+__all__ = ["Conditions", "Device", "InputError", "Outcome", "Risk", "UnavailableError", "system_conditions"]
+
+# Imported on first use, so that `nightrounds device --help` loads neither NumPy nor the interpreter.
+_HOMES = {
+    "Conditions": "nightrounds_edge.conditions",
+    "Device": "nightrounds_edge.device",
+    "InputError": "nightrounds.errors",
+    "Outcome": "nightrounds_edge.turn",
+    "Risk": "nightrounds_edge.risk",
+    "UnavailableError": "nightrounds.errors",
+    "system_conditions": "nightrounds_edge.system",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

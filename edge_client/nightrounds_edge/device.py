@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nightrounds.addresses import Invitation, checked_url
-from nightrounds.bundle import Bundle, Floats
+from nightrounds.bundle import Bundle, Floats, Manifest
 from nightrounds.errors import InputError, UnavailableError
 from nightrounds.messages import Enrol, News, RiskReport, Sync, Terms
 from nightrounds.sessions import day_number, session_counts, session_of
@@ -76,7 +76,14 @@ class Device:
         if self._http and self._owns_http:
             self._http.close()
 
-    def enrol(self, invitation: Invitation | str, *, train: bool = True, share_risk: bool = False) -> Terms:
+    def enrol(
+        self,
+        invitation: Invitation | str,
+        *,
+        train: bool = True,
+        share_risk: bool = False,
+        ca_file: Path | str | None = None,
+    ) -> Terms:
         """Joins a study by its link, and pins the terms. If the reply is lost, call this again."""
         invitation = Invitation.from_link(invitation) if isinstance(invitation, str) else invitation
         url, memory = checked_url(invitation.url), self.store.memory()
@@ -90,7 +97,9 @@ class Device:
             request = Enrol(code=invitation.code.strip(), token=token)
         except ValueError:
             raise InputError("An enrolment code is four groups of four letters and digits.") from None
-        terms = self._link(self.store.remember(url=url, token=token)).ask("POST", "/v1/enrol", request, Terms)
+        terms = self._link(
+            self.store.remember(url=url, token=token, authority=ca_file and Path(ca_file).read_text())
+        ).ask("POST", "/v1/enrol", request, Terms)
         if invitation.key not in (None, terms.keyholder_key):
             raise InputError("The coordinator names another key holder than the invitation does. Tell the study.")
         self.store.remember(terms=terms, trains=train, shares_risk=share_risk)
@@ -101,7 +110,7 @@ class Device:
     def consent(self, *, train: bool | None = None, share_risk: bool | None = None) -> None:
         """Takes effect here at once. The coordinator hears now or, if the device is offline, at the next sync."""
         with self.store.transaction():
-            memory = self._enrolled()
+            memory = self.enrolment()
             if train is False:
                 self.store.drop_upload()
             self.store.remember(
@@ -115,7 +124,9 @@ class Device:
     def withdraw(self) -> bool:
         """Erases everything here at once. False if the coordinator could not be told yet: `work` goes on trying."""
         memory = self.store.memory()
-        self.store.erase(url=memory.url, token=memory.token, withdrawing=memory.token is not None)
+        self.store.erase(
+            url=memory.url, token=memory.token, authority=memory.authority, withdrawing=memory.token is not None
+        )
         self._bundles.keep_only(None)
         try:
             self._finish_withdrawal(memory)
@@ -141,6 +152,14 @@ class Device:
         if len(labels) != len(rows):
             raise InputError(f"Expected {len(rows)} labels, one for each row, and got {len(labels)}.")
         self.store.add_records(participant, rows, [classes.index(str(label)) for label in labels])
+
+    import_rows = add_rows
+
+    def participants(self) -> list[str]:
+        return self.store.participants(self.manifest().recipe.task)
+
+    def manifest(self) -> Manifest:
+        return self._bundles.untrained(self._news().manifest).manifest
 
     def forget(self, participant: str) -> None:
         """Erases one of a silo's participants."""
@@ -176,7 +195,7 @@ class Device:
         if memory.withdrawing:
             self._finish_withdrawal(memory)
             return
-        link = self._link(self._enrolled())
+        link = self._link(self.enrolment())
         try:
             if memory.may_be_listed and not memory.shares_risk:
                 link.send("DELETE", "/v1/risk")
@@ -188,7 +207,7 @@ class Device:
         self._bundles.untrained(news.manifest, link)
         bundle = self._bundles.current(news, link)
         with self.store.transaction():
-            self._enrolled()  # another thread may have withdrawn meanwhile
+            self.enrolment()  # another thread may have withdrawn meanwhile
             if news.release and (width := bundle.manifest.recipe.network.embedding):
                 people, rows = self._rows(bundle)
                 fitted = refit(bundle, rows, self.store.embeddings(TRAINING, people, width), news.release.version)
@@ -219,9 +238,9 @@ class Device:
         if memory.withdrawing:
             self._finish_withdrawal(memory)
             return Outcome("withdrawn", SYNC_SECONDS)
-        if not 0 <= self._clock().timestamp() - self._enrolled().synced_at < SYNC_SECONDS or not memory.news:
+        if not 0 <= self._clock().timestamp() - self.enrolment().synced_at < SYNC_SECONDS or not memory.news:
             self.sync()
-        memory = self._enrolled()
+        memory = self.enrolment()
         assert memory.terms is not None
         parts = self.store, self._bundles, self._link(memory), memory.terms, self._news()
         return Turn(*parts, self._conditions, self._clock, self._rows, self._sync_if_possible).take()
@@ -279,14 +298,14 @@ class Device:
             return people, rows_of(bundle, [Series(self._counts(name)) for name in people])
         return people, rows_of(bundle, [Records(*self.store.records(name)) for name in people])
 
-    def _enrolled(self) -> Memory:
+    def enrolment(self) -> Memory:
         memory = self.store.memory()
         if memory.terms is None:
             raise InputError("This device is not enrolled in a study.")
         return memory
 
     def _news(self) -> News:
-        news = self._enrolled().news
+        news = self.enrolment().news
         if news is None:
             raise UnavailableError("This device has not fetched the study's recipe yet. It needs to sync once.")
         return news
@@ -296,7 +315,12 @@ class Device:
 
         assert memory.url is not None
         assert memory.token is not None
-        self._http = self._http or httpx.Client(timeout=60, trust_env=False)
+        import ssl
+
+        verify = (
+            ssl.create_default_context(cadata=memory.authority) if memory.authority else memory.url.startswith("https")
+        )
+        self._http = self._http or httpx.Client(timeout=60, trust_env=False, verify=verify)
         return Link(self._http, memory.url, memory.token)
 
 

@@ -16,6 +16,7 @@ from nightrounds.errors import InputError, UnavailableError
 from nightrounds.messages import Band, Message, News, Obstacle, Terms
 
 FORMAT = 1
+FILE_NAME = "device.db"
 DATA_TABLES = ("events", "records", "embeddings", "outbox")
 SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -39,6 +40,8 @@ class Memory(Message):
 
     url: str | None = None
     token: str | None = None
+    authority: str | None = None
+    """A private certificate authority, in PEM."""
     terms: Terms | None = None
     news: News | None = None
     synced_at: float = 0
@@ -65,7 +68,7 @@ class Store:
     """With no folder the store is in memory, for emulation."""
 
     def __init__(self, folder: Path | None) -> None:
-        path = ":memory:" if folder is None else folder / "device.db"
+        path = ":memory:" if folder is None else folder / FILE_NAME
         if isinstance(path, Path):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch(mode=0o600)

@@ -1,0 +1,69 @@
+"""`device run` and `device doctor`."""
+
+import signal
+import sys
+import time
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from nightrounds.terminal import JsonFlag
+from nightrounds_edge.commands.options import ConditionsPath, Folder, existing_device, report
+
+if TYPE_CHECKING:
+    from nightrounds_edge.turn import Outcome
+
+
+def run(
+    folder: Folder,
+    once: Annotated[bool, typer.Option("--once", help="Take one turn. The status is 1 if offline.")] = False,
+    conditions: ConditionsPath = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Fetch releases, and train whenever the conditions allow, until stopped or withdrawn."""
+    from nightrounds_edge.commands.supplied import ConditionsFile
+
+    supplied = ConditionsFile(folder, conditions)
+    supplied.findings()  # a mistake in the file stops the start, and later only holds training back
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # any point is a safe one to stop at
+    with existing_device(folder, conditions=supplied) as device:
+        said = None
+        while True:
+            outcome = device.work()
+            if once or outcome.state == "withdrawn":
+                break
+            if (line := _in_words(outcome)) != said:
+                typer.echo(said := line, err=True)
+            time.sleep(outcome.retry_seconds)
+    report(as_json, _in_words(outcome), **_fields(outcome))
+    raise typer.Exit(outcome.state == "offline")
+
+
+def doctor(folder: Folder, conditions: ConditionsPath = None, as_json: JsonFlag = False) -> None:
+    """Check the runtime, the clock, the coordinator and each condition, and say what to do."""
+    from nightrounds_edge.commands.checks import examine
+    from nightrounds_edge.commands.supplied import ConditionsFile
+
+    checks = examine(folder, ConditionsFile(folder, conditions))
+    lines = [f"{c.verdict:<6}{c.name:<13}{c.found}" + (f"\n{'':<19}{c.advice}" if c.advice else "") for c in checks]
+    sound = all(check.verdict != "fault" for check in checks)
+    report(as_json, "\n".join(lines), ok=sound, checks=[asdict(check) for check in checks])
+    raise typer.Exit(not sound)
+
+
+def _fields(outcome: "Outcome") -> dict[str, Any]:
+    given = outcome.assignment
+    return {
+        "state": outcome.state,
+        "reason": outcome.reason,
+        "round": given and given.number,
+        "kind": given and given.kind,
+        "retry_seconds": round(outcome.retry_seconds),
+    }
+
+
+def _in_words(outcome: "Outcome") -> str:
+    """Names no round, since a journal outlives a withdrawal."""
+    state = outcome.state.replace("_", " ").capitalize()
+    return f"{state}: {outcome.reason.replace('_', ' ').rstrip('.')}." if outcome.reason else f"{state}."

@@ -1,0 +1,118 @@
+"""A Linux machine's conditions, from sysfs, logind and NetworkManager. Reading them needs no privilege."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nightrounds_edge.conditions import Conditions
+
+HOTTEST_CELSIUS = 75
+"""A Raspberry Pi throttles itself from 80 °C."""
+MOBILE_KINDS = {"wwan", "ppp", "bluetooth"}
+TETHERING_DRIVERS = {"rndis_host", "ipheth", "cdc_ether", "cdc_ncm"}
+METERED, UNMETERED, GUESSED_METERED = "u 1", "u 2", "u 3"  # NetworkManager's NMMetered, as busctl prints it
+
+
+@dataclass(frozen=True)
+class Finding:
+    value: Any
+    evidence: str
+
+
+def system_conditions() -> Conditions:
+    return Conditions(**{name: finding.value for name, finding in findings().items()})
+
+
+def findings(sys: Path = Path("/sys")) -> dict[str, Finding]:
+    """Each field of `Conditions`, with what it rests on."""
+    charging, battery = _power(sys)
+    return {
+        "idle": _idle(sys),
+        "charging": charging,
+        "unmetered": _unmetered(sys),
+        "battery": battery,
+        "healthy": _healthy(sys),
+    }
+
+
+def _power(sys: Path) -> tuple[Finding, Finding]:
+    if not sys.joinpath("class").is_dir():
+        return Finding(False, f"{sys} cannot be read"), Finding(0.0, f"{sys} cannot be read")
+    # The battery of a mouse or a keyboard has the scope `Device`.
+    supplies = [each for each in sys.glob("class/power_supply/*") if _read(each / "scope") != "Device"]
+    stores = [each for each in supplies if _read(each / "type") in ("Battery", "UPS")]
+    batteries = [each for each in stores if _read(each / "present") != "0"]
+    if not batteries:
+        return Finding(True, "no battery, so on mains power"), Finding(1.0, "no battery")
+    states = {_read(each / "status") for each in batteries}
+    plugged_in = any(_number(each / "online") for each in supplies if each not in stores)
+    charging = "Discharging" not in states and (plugged_in or bool(states & {"Charging", "Full"}))
+    power = Finding(charging, f"the battery's status is {' and '.join(sorted(states)).lower() or 'unknown'}")
+    levels = [level for each in batteries if (level := _number(each / "capacity")) is not None]
+    if not levels:
+        return power, Finding(float(states == {"Full"}), "the battery does not give its level")
+    level = min(max(sum(levels) / len(levels), 0), 100)
+    return power, Finding(level / 100, f"the battery is at {level:.0f}%")
+
+
+def _idle(sys: Path) -> Finding:
+    load, cores = os.getloadavg()[0], os.cpu_count() or 1
+    if load > 1 + cores / 2:  # the 1 is this device's own training
+        return Finding(False, f"the load is {load:.1f} on {cores} cores")
+    # A desktop that never reports idleness to logind looks busy for ever, even with no screen plugged in.
+    screens = [each for each in sys.glob("class/drm/card*-*") if _read(each / "status") == "connected"]
+    if not any(_read(each / "enabled") == "enabled" and _read(each / "dpms") != "Off" for each in screens):
+        return Finding(True, f"no screen is on, and the load is {load:.1f}")
+    if _property("login1", "login1.Manager", "IdleHint") == "b true":
+        return Finding(True, f"every session is idle, and the load is {load:.1f}")
+    return Finding(False, "a screen is on, and logind does not report every session idle")
+
+
+def _unmetered(sys: Path) -> Finding:
+    verdict = _property("NetworkManager", "NetworkManager", "Metered")
+    if verdict in (METERED, GUESSED_METERED):
+        return Finding(False, "NetworkManager counts the connection as metered")
+    if verdict == UNMETERED:
+        return Finding(True, "the connection is marked as unmetered in NetworkManager")
+    for link in sorted(sys.glob("class/net/*")):
+        kinds = {line.removeprefix("DEVTYPE=") for line in _read(link / "uevent").splitlines()}
+        mobile = kinds & MOBILE_KINDS or (link / "device/driver").resolve().name in TETHERING_DRIVERS
+        if mobile and _read(link / "carrier") == "1":
+            return Finding(False, f"{link.name} is up, and looks like a modem or a tethered phone")
+    return Finding(True, "no modem or tethered phone is up")
+
+
+def _healthy(sys: Path) -> Finding:
+    for sensor in sys.glob("class/hwmon/*"):
+        if _read(sensor / "name") == "rpi_volt" and _number(sensor / "in0_lcrit_alarm"):
+            return Finding(False, "the power supply's voltage is too low")
+    readings = [reading for zone in sys.glob("class/thermal/thermal_zone*") if (reading := _number(zone / "temp"))]
+    if not readings:
+        return Finding(True, "no thermometer, and no under-voltage")
+    hottest = max(readings) / 1000
+    return Finding(hottest < HOTTEST_CELSIUS, f"{hottest:.0f} °C, against a limit of {HOTTEST_CELSIUS} °C")
+
+
+def _property(service: str, interface: str, name: str) -> str | None:
+    where = f"org.freedesktop.{service}", f"/org/freedesktop/{service}", f"org.freedesktop.{interface}"
+    try:
+        command = ["busctl", "--system", "get-property", *where, name]
+        return subprocess.run(command, capture_output=True, text=True, timeout=5, check=True).stdout.strip()
+    except (OSError, subprocess.SubprocessError):
+        return None
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:  # drivers list attributes that they then fail to give
+        return ""
+
+
+def _number(path: Path) -> int | None:
+    try:
+        return int(_read(path))
+    except ValueError:
+        return None
