@@ -1,0 +1,85 @@
+"""`nightrounds status`: what a study is doing, and why it is waiting."""
+
+import json
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nightrounds.errors import UnavailableError
+from nightrounds.terminal import JsonFlag, print_json
+from nightrounds_server.commands.client import CaOption, StaffClient, TokenOption, UrlOption
+from nightrounds_server.commands.folder import FolderArgument
+from nightrounds_server.monitoring.counts import in_words
+
+SECONDS_BETWEEN_LOOKS = 2
+
+
+def status(
+    folder: FolderArgument = Path(),
+    watch: Annotated[bool, typer.Option("--watch", help="Print it again at each change, until Ctrl-C.")] = False,
+    as_json: JsonFlag = False,
+    url: UrlOption = None,
+    token_file: TokenOption = None,
+    ca_file: CaOption = None,
+) -> None:
+    """Show what a study is doing, and why. With --watch and --json, each change is one line."""
+    client = StaffClient(folder, url, token_file, ca_file)
+    report = client.call("GET", "/v1/status")
+    _show(report, as_json)
+    shown = _gist(report)
+    with suppress(KeyboardInterrupt):
+        while watch:
+            time.sleep(SECONDS_BETWEEN_LOOKS)
+            try:
+                report = client.call("GET", "/v1/status")
+            except UnavailableError as error:  # a watch outlasts a restart
+                if shown:
+                    typer.echo(f"{error} Still trying.", err=True)
+                shown = ""
+                continue
+            if _gist(report) != shown:
+                _show(report, as_json, again=True)
+                shown = _gist(report)
+
+
+def described(report: dict[str, Any]) -> str:
+    current, release, privacy, fleet = (report[name] for name in ("round", "release", "privacy", "fleet"))
+    cohort = privacy["minimum_cohort"]
+    heard, eligible = (in_words(fleet[name], cohort) for name in ("heard", "eligible"))
+    rows = {"Why": report["reason"]}
+    if current:
+        uploads = f"{in_words(current['received'], cohort, exact=True)} of {current['goal']:,} uploads"
+        rows["Round"] = f"{current['number']} ({current['kind']}): {uploads}, open until {_time(current['deadline'])}"
+    rows["Trained"] = f"{report['training_rounds']:,} rounds"
+    rows["Release"] = "none yet, so devices use the simple rule"
+    if release:
+        rows["Release"] = f"{release['version']} ({release['standing']}), from {_time(release['released_at'])}"
+    rows["Devices"] = f"{report['enrolled']:,} enrolled; lately {heard} heard from and {eligible} eligible"
+    rows["Privacy"] = f"sums of {cohort} devices or more; " + (
+        f"epsilon {privacy['epsilon_spent']:.2f} of {privacy['epsilon']:g} spent"
+        if privacy["epsilon"]
+        else "no differential privacy"
+    )
+    lines = [*rows.items(), *(("Warning", warning) for warning in report["warnings"])]
+    heading = f"{report['study']}: {report['state'].replace('_', ' ')} at {_time(report['now'])}"
+    return "\n".join([heading, *(f"  {name:<8} {text}" for name, text in lines)])
+
+
+def _show(report: dict[str, Any], as_json: bool, *, again: bool = False) -> None:
+    if as_json:
+        print_json(report)
+        typer.echo(nl=False)  # flushes, so that a pipe gets each line as it happens
+    else:
+        typer.echo("\n" * again + described(report))
+
+
+def _gist(report: dict[str, Any]) -> str:
+    return json.dumps(report | {"now": None})
+
+
+def _time(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"

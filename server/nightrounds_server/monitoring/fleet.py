@@ -1,0 +1,55 @@
+"""The weekly roll call, made safe to show."""
+
+from pydantic import Field
+
+from nightrounds.messages import Message, Obstacle
+from nightrounds_server import roll
+from nightrounds_server.monitoring.counts import coarse
+from nightrounds_server.storage.ledger import Ledger
+
+OBSTACLES: dict[Obstacle, str] = {
+    "not_charging": "not charging",
+    "in_use": "in use",
+    "metered": "on a metered network",
+    "low_battery": "low on battery",
+    "outside_hours": "outside the agreed hours",
+    "unhealthy": "too hot or short of power",
+    "no_consent": "without consent to train",
+    "no_rows": "without labelled rows yet",
+    "nightly_cap": "at their nightly cap",
+    "budget_spent": "out of privacy budget",
+    "already_given": "waiting for a session to end",
+    "failed": "unable to finish their work",
+}
+
+
+class HeldUp(Message):
+    reason: Obstacle
+    words: str
+    devices: int | None
+
+
+class Fleet(Message):
+    """Devices in the past week or two, rounded down to whole cohorts. Null is some, but fewer than one cohort."""
+
+    minimum_cohort: int
+    heard: int | None
+    eligible: int | None = Field(description="Checked in at least once while idle, charging and unmetered.")
+    held_up: list[HeldUp] = Field(description="Most common first. One device can count under several reasons.")
+    by_hour: list[int | None] = Field(description="Eligible at each hour of their own local time, from 0 to 23.")
+
+
+def fleet_of(ledger: Ledger) -> Fleet:
+    least = ledger.recent()[0].privacy.minimum_cohort
+    with ledger.database.read() as connection:
+        marks = {mark: coarse(count, least) for mark, count in roll.counts(connection, ledger.clock()).items()}
+    held_up = [
+        HeldUp(reason=name, words=words, devices=marks[name]) for name, words in OBSTACLES.items() if name in marks
+    ]
+    return Fleet(
+        minimum_cohort=least,
+        heard=marks.get(roll.HEARD, 0),
+        eligible=marks.get(roll.ELIGIBLE, 0),
+        held_up=sorted(held_up, key=lambda each: -(each.devices or 0)),  # by what is shown, or the order would tell
+        by_hour=[marks.get(roll.hour_mark(hour), 0) for hour in range(24)],
+    )

@@ -1,0 +1,143 @@
+"""Closed rounds and releases, newest first, a page at a time."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import Field
+from sqlalchemy import Row, select
+
+from nightrounds.messages import Kind, Message, Release
+from nightrounds_server.monitoring.counts import coarse, hidden
+from nightrounds_server.storage.ledger import Ledger
+from nightrounds_server.storage.tables import releases, rounds
+
+Outcome = Literal["completed", "abandoned", "discarded"]
+NEXT = "Pass this as `before` for the next page. Null on the last."
+
+
+class RiskBin(Message):
+    predicted: float
+    observed: float
+    share: float
+
+
+class Scores(Message):
+    """Figures from the devices that gate a candidate, so no unbiased report of it."""
+
+    metric: str
+    candidate: float | None
+    release: float | None = Field(description="The release that was current then, on the same rows.")
+    rule: float | None
+    accepted: bool
+    verdict: str
+    people: list[int | None] = Field(description="People with rows of each class, rounded down to whole cohorts.")
+    calibration: list[RiskBin] = Field(description="Neighbouring bins are merged until each holds about a cohort.")
+
+
+class ClosedRound(Message):
+    """A null count is some, but fewer than the minimum cohort. Their total is not given, as it would reveal them."""
+
+    number: int
+    kind: Kind
+    outcome: Outcome
+    opened_at: float
+    closed_at: float
+    goal: int
+    received: int | None
+    declined: int | None
+    unfinished: int | None = Field(description="Selected, but sent nothing usable in time.")
+    note: str | None
+    evaluation: Scores | None
+
+
+class Rounds(Message):
+    rounds: list[ClosedRound]
+    next: int | None = Field(description=NEXT)
+
+
+class PastRelease(Release):
+    current: bool
+    round: int | None = Field(description="The evaluation that accepted it. Null for a starting model.")
+    evaluation: Scores | None
+
+
+class Releases(Message):
+    releases: list[PastRelease]
+    next: int | None = Field(description=NEXT)
+
+
+def rounds_of(ledger: Ledger, *, before: int | None = None, limit: int = 50, scored_only: bool = False) -> Rounds:
+    least = ledger.recent()[0].privacy.minimum_cohort
+    query = select(rounds).order_by(rounds.c.number.desc()).limit(limit + 1)
+    if before is not None:
+        query = query.where(rounds.c.number < before)
+    if scored_only:
+        query = query.where(rounds.c.evaluation.is_not(None))
+    with ledger.database.read() as connection:
+        rows = connection.execute(query).all()
+    page = [_closed(row, least) for row in rows[:limit]]
+    return Rounds(rounds=page, next=page[-1].number if rows[limit:] else None)
+
+
+def releases_of(ledger: Ledger, *, before: int | None = None, limit: int = 50) -> Releases:
+    study, state = ledger.recent()
+    query = select(releases, rounds.c.evaluation, rounds.c.received)
+    query = query.outerjoin(rounds, rounds.c.number == releases.c.round).order_by(releases.c.version.desc())
+    if before is not None:
+        query = query.where(releases.c.version < before)
+    with ledger.database.read() as connection:
+        rows = connection.execute(query.limit(limit + 1)).all()
+    page = [
+        PastRelease(
+            **dict(Release.model_validate_json(row.message)),
+            current=state.release is not None and state.release.version == row.version,
+            round=row.round,
+            evaluation=_scores(row, study.privacy.minimum_cohort),
+        )
+        for row in rows[:limit]
+    ]
+    return Releases(releases=page, next=page[-1].version if rows[limit:] else None)
+
+
+def current_release(ledger: Ledger) -> PastRelease | None:
+    release = ledger.recent()[1].release
+    return releases_of(ledger, before=release.version + 1, limit=1).releases[0] if release else None
+
+
+def merged(bins: Sequence[RiskBin], smallest_share: float) -> list[RiskBin]:
+    """A thin bin would give a few people's outcomes away, and leaving it out would not hide it from subtraction."""
+    kept: list[RiskBin] = []
+    for each in bins:
+        kept.append(_joined(kept.pop(), each) if kept and kept[-1].share < smallest_share else each)
+    if len(kept) > 1 and kept[-1].share < smallest_share:
+        kept[-2:] = [_joined(*kept[-2:])]
+    return kept
+
+
+def _joined(one: RiskBin, other: RiskBin) -> RiskBin:
+    share = one.share + other.share
+    return RiskBin(
+        predicted=(one.predicted * one.share + other.predicted * other.share) / share,
+        observed=(one.observed * one.share + other.observed * other.share) / share,
+        share=share,
+    )
+
+
+def _closed(row: Row[Any], least: int) -> ClosedRound:
+    return ClosedRound(
+        **{
+            name: getattr(row, name) for name in ("number", "kind", "outcome", "opened_at", "closed_at", "goal", "note")
+        },
+        received=hidden(row.received, least),
+        declined=hidden(row.declined, least),
+        unfinished=hidden(row.selected - row.received - row.declined, least),
+        evaluation=_scores(row, least),
+    )
+
+
+def _scores(row: Row[Any], least: int) -> Scores | None:
+    if row.evaluation is None:
+        return None
+    exact = Scores.model_validate_json(row.evaluation)
+    people = [coarse(count or 0, least) for count in exact.people]
+    return exact.model_copy(update={"people": people, "calibration": merged(exact.calibration, least / row.received)})
