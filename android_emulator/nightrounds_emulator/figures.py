@@ -1,0 +1,208 @@
+"""What a trial found. `trial --json` prints these fields under the same names, and the report draws only on them."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Literal
+
+from nightrounds.messages import Kind, Role
+from nightrounds_emulator.record import Fate
+
+Group = Literal["full_windows", "still_adherent", "early_weeks", "all"]
+GROUP_NAMES: dict[Group, str] = {
+    "full_windows": "Full windows with some activity",
+    "still_adherent": "People who are still adherent",
+    "early_weeks": "Early weeks, before a window fills",
+    "all": "All rows that are judged",
+}
+CLOSE_ENOUGH = 0.01
+"""The AUC by which a useful release may fall short of the centralised model."""
+
+
+@dataclass(frozen=True)
+class Quality:
+    """One group of held-out rows. The fields with defaults are the release's."""
+
+    people: int
+    rows: int
+    rule: str
+    rule_auc: float | None
+    centralised_auc: float | None
+    majority_accuracy: float | None
+    centralised_accuracy: float | None
+    auc: float | None = None
+    accuracy: float | None = None
+    mean_risk: float | None = None
+    low_adherence: float | None = None
+    calibration_error: float | None = None
+    calibration: tuple[tuple[float, float], ...] = ()
+    """The mean risk, and the share with low adherence, in each tenth of risk that holds any row."""
+
+
+@dataclass(frozen=True)
+class Night:
+    """From one noon to the next. Counts are of that night alone, and models are as they stood at its end."""
+
+    night: int
+    rounds: int
+    contributions: int
+    candidate_auc: float | None
+    release: int | None
+    release_auc: float | None
+
+
+@dataclass(frozen=True)
+class Round:
+    number: int
+    kind: Kind
+    opened_hours: float
+    closed_hours: float
+    outcome: str
+    note: str | None
+    groups_used: int
+    groups_dropped: int
+    fates: dict[Fate, int]
+    """What became of the phones that were selected."""
+    candidate_auc: float | None
+    """After a training round that was completed."""
+
+
+@dataclass(frozen=True)
+class Week:
+    monday: date
+    release: int
+    people: int
+    auc: float | None
+    rule_auc: float | None
+    mean_risk: float
+    low_adherence: float
+
+
+@dataclass(frozen=True)
+class Availability:
+    """The share of enrolled phones that are idle, charging and on Wi-Fi, by their own local time."""
+
+    by_hour: tuple[float | None, ...]
+    night: float | None
+    """From 0:00 to 6:00."""
+    day: float | None
+    """From 10:00 to 18:00."""
+    night_to_day: float | None
+
+
+@dataclass(frozen=True)
+class Spread:
+    median: float
+    p95: float
+    most: float
+
+
+@dataclass(frozen=True)
+class Costs:
+    """For each phone over the whole trial. Bytes are HTTP's, without TCP or TLS. Time is measured on this machine."""
+
+    received_bytes: Spread
+    sent_bytes: Spread
+    processor_seconds: Spread
+
+
+@dataclass(frozen=True)
+class Evenness:
+    """Over the phones that may train and that have rows to train on, by their counted training uploads."""
+
+    phones: int
+    by_contributions: tuple[int, ...]
+    """How many phones gave 0, 1, 2 and so on."""
+    left_out: float | None
+    busiest_tenth: float | None
+    """The share of all uploads that came from the busiest tenth of phones."""
+    gini: float | None
+    most_in_a_night: int
+    """Of any kind, by any phone, from its own noon to noon."""
+
+
+@dataclass(frozen=True)
+class Survivorship:
+    """What the coordinator believed at its last release, to set against the full record in `quality["all"]`."""
+
+    uninstalled: int
+    federated_auc: float | None
+    federated_low_adherence: float | None
+    stand_in: float | None
+    """How many people each lapsed participant stood for, counting those whose phones had gone."""
+
+
+@dataclass(frozen=True)
+class Waits:
+    first_release_days: float | None
+    """From the trial's start until a release of its own, and not the starting model."""
+    first_risk_days: float | None
+    """The median from a person's enrolment until their phone shows a band, from the model or the rule."""
+    first_model_risk_days: float | None
+
+
+@dataclass(frozen=True)
+class PhoneRow:
+    """One line of `phones.csv`."""
+
+    participant: str
+    role: Role | None
+    timezone: str
+    fault: str | None
+    departure: str | None
+    available_hours: float
+    selections: int
+    contributions: int
+    most_in_a_night: int
+    requests: int
+    received_bytes: int
+    sent_bytes: int
+    processor_seconds: float
+
+
+@dataclass(frozen=True)
+class Figures:
+    scenario: str
+    study: str
+    data: str
+    task: Literal["dropout", "table"]
+    synthetic: bool
+    synthetic_habits: bool
+    replayed: bool
+    """False if the trial began where the data ends, with all of it on the phones."""
+    from_start: bool
+    started: date
+    seed: int
+    epsilon: float | None
+    phones: int
+    held_out: int
+    held_out_rows: bool
+    """Whether the `held_out` people had phones too, and only some of their rows were kept back."""
+    rounds: int
+    """Training rounds that were completed."""
+    nights: int
+    contributions: int
+    ineligible_contributions: int
+    """Uploads that a phone sent while it was truly in use, on battery or metered."""
+    auc: float | None
+    rule_auc: float | None
+    centralised_auc: float | None
+    measured_on: Group
+    releases: int
+    standing: str | None
+    nights_to_useful: int | None
+    """The first night whose release came within `CLOSE_ENOUGH` of the centralised model."""
+    status: str
+    """The coordinator's own account of what it was doing when the trial ended."""
+    last_note: str | None
+    loss_in_rounds: float | None
+    """The share of the selected phones, declines aside, whose upload did not arrive whole and in time."""
+    withdrawn: int
+    quality: dict[Group, Quality]
+    availability: Availability
+    costs: Costs
+    evenness: Evenness
+    survivorship: Survivorship
+    waits: Waits
+    by_night: tuple[Night, ...]
+    by_round: tuple[Round, ...]
+    by_week: tuple[Week, ...]

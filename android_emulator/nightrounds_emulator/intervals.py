@@ -1,0 +1,80 @@
+"""Real habits: a file of the intervals in which people's phones were idle, charging and on Wi-Fi."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from nightrounds.errors import InputError
+from nightrounds.logs.options import ReadOptions
+from nightrounds_emulator.timeline import CHARGING, DAY, WIFI, Timeline, Times
+
+COLUMNS = ("participant", "start", "end")
+MOST_ROWS = 2_000_000
+LONGEST_DAYS = 3660
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """One person's intervals, in local seconds from their first midnight. They repeat once the last has begun."""
+
+    starts: Times
+    ends: Times
+
+    def timeline(self, midnights: Times) -> Timeline:
+        days = int(self.starts.max() // DAY) + 1
+        repeats = np.arange(-days, len(midnights), days)[:, None] * DAY
+        local = np.arange(len(midnights)) * DAY
+        starts, ends = (np.interp((repeats + each).ravel(), local, midnights) for each in (self.starts, self.ends))
+        return Timeline.of(dict.fromkeys((CHARGING, WIFI), (starts, ends)))
+
+
+def read_traces(path: Path) -> list[Trace]:
+    intervals = defaultdict(list)
+    for place, (participant, start, end) in _rows(path):
+        if not participant:
+            raise InputError(f"{place} names no participant.")
+        interval = _seconds(start, place), _seconds(end, place)
+        if interval[1] <= interval[0]:
+            raise InputError(f"{place} ends at {end}, which is not after its start, {start}.")
+        intervals[participant].append(interval)
+    if not intervals:
+        raise InputError(f"{path.name} holds no intervals.")
+    return [_trace(np.array(intervals[name]), f"{path.name}: {name!r}") for name in sorted(intervals)]
+
+
+def _trace(intervals: Times, who: str) -> Trace:
+    intervals -= intervals.min() // DAY * DAY
+    if intervals.max() > LONGEST_DAYS * DAY:
+        raise InputError(f"{who} has intervals over more than {LONGEST_DAYS:,} days. Check the years.")
+    return Trace(*intervals.T)
+
+
+def _rows(path: Path) -> list[tuple[str, list[str]]]:
+    from nightrounds.logs.parts import LINE, without_empty_rows
+    from nightrounds.logs.sources import Source
+
+    rows: list[tuple[str, list[str]]] = []
+    for part in Source.of(path, ReadOptions()).parts(ReadOptions()):
+        names = [name.casefold() for name in part.columns]
+        if not set(COLUMNS) <= set(names):
+            raise InputError(f"{part.name} needs the columns {', '.join(COLUMNS)}, and has {', '.join(part.columns)}.")
+        for batch in part.batches:
+            cells = without_empty_rows(batch.collect()).select(LINE, *(str(names.index(name)) for name in COLUMNS))
+            for line, *row in cells.collect().iter_rows():
+                rows.append((f"{part.name}, {part.unit} {line}", [(cell or "").strip() for cell in row]))
+            if len(rows) > MOST_ROWS:
+                raise InputError(f"{part.name} has over {MOST_ROWS:,} intervals.")
+    return rows
+
+
+def _seconds(text: str, place: str) -> float:
+    """Local time as it is written: habits follow the clock on the wall, so an offset is dropped."""
+    try:
+        if ":" not in text:
+            raise ValueError
+        return datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
+    except ValueError:
+        raise InputError(f"{place}: {text!r} is not a local time such as 2025-03-01 23:10.") from None

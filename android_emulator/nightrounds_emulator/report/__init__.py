@@ -1,0 +1,1 @@
+"""A trial in words, charts and one HTML page."""

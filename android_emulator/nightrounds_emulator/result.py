@@ -1,0 +1,59 @@
+"""A finished trial, in memory and as a folder."""
+
+import json
+from dataclasses import asdict, astuple, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from nightrounds import synthetic
+from nightrounds.bundle import Bundle
+from nightrounds.errors import InputError
+from nightrounds.logs.data import Log, Table
+from nightrounds.spreadsheet import write_csv
+from nightrounds_emulator.figures import Figures, PhoneRow
+from nightrounds_emulator.report.conclusion import conclusion
+
+FIGURES, REPORT, PHONES, MODEL, SYNTHETIC_LOG = "trial.json", "report.html", "phones.csv", "model", "synthetic-log.csv"
+
+
+@dataclass(frozen=True, eq=False)
+class TrialResult:
+    figures: Figures = field(repr=False)
+    model: Bundle | None = field(repr=False)
+    """The last release, if there was one."""
+    phones: tuple[PhoneRow, ...] = field(repr=False)
+    held_out: tuple[str, ...] = field(repr=False)
+    data: Log | Table = field(repr=False)
+
+    def __repr__(self) -> str:
+        return " ".join(conclusion(self.figures))
+
+    def to_json(self) -> dict[str, Any]:
+        return json.loads(json.dumps({"conclusion": conclusion(self.figures), **asdict(self.figures)}, default=str))
+
+    def save(self, folder: Path | str) -> None:
+        """Writes the figures, the report, each phone's record, the release and, if it is synthetic, the log."""
+        from nightrounds_emulator.report.page import report_html
+
+        folder = prepared(folder)
+        (folder / FIGURES).write_text(json.dumps(self.to_json(), indent=2) + "\n", encoding="utf-8")
+        write_csv(folder / PHONES, [each.name for each in fields(PhoneRow)], map(astuple, self.phones))
+        if self.model:
+            self.model.save(folder / MODEL)
+        else:  # an earlier trial's model would pass for this one's
+            for name in ("manifest.json", "model.tflite", "weights.bin"):
+                (folder / MODEL / name).unlink(missing_ok=True)
+        if isinstance(self.data, Log) and self.data.synthetic:
+            synthetic.write_log(self.data, folder / SYNTHETIC_LOG)
+        (folder / REPORT).write_text(report_html([self.figures]), encoding="utf-8")
+
+
+def prepared(folder: Path | str) -> Path:
+    """Makes the folder. A trial replaces the files of an earlier one, and no others."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / FIGURES).exists():
+        for name in (REPORT, PHONES, MODEL, SYNTHETIC_LOG):
+            if (folder / name).exists():
+                raise InputError(f"{folder / name} is not from a trial, and would be replaced. Choose another folder.")
+    return folder

@@ -1,0 +1,79 @@
+"""What `trial` prints: the conclusion, quality beside the simple rule, some risks, and what to try next."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from textwrap import fill
+
+from rich import box
+from rich.table import Table
+
+from nightrounds.logs.data import Log
+from nightrounds.logs.options import ReadOptions
+from nightrounds.study import Study
+from nightrounds.terminal import console
+from nightrounds_edge.cohort_risk import cohort_risk
+from nightrounds_emulator.figures import GROUP_NAMES, Figures
+from nightrounds_emulator.report.conclusion import conclusion, setting
+from nightrounds_emulator.report.wording import decimal, whole
+from nightrounds_emulator.result import MODEL, REPORT, SYNTHETIC_LOG, TrialResult
+
+RISKS_SHOWN = 5
+
+
+def show(result: TrialResult, folder: Path, source: Path | None, study: Study, *, brief: bool) -> None:
+    found, screen = result.figures, console()
+    screen.print(f"\nScenario {found.scenario}" if brief else "")
+    for paragraph in (setting(found), " ".join(conclusion(found))):
+        screen.print(fill(paragraph, min(screen.width, 100)) + "\n")
+    if result.model and not brief:
+        screen.print(_quality(found))
+        if risks := list(_risks(result)):
+            who = "Synthetic participant" if found.synthetic else "Participant"
+            screen.print(_table([who, "Risk", "Band", "Why"], risks, words=(0, 2, 3)))
+    screen.print(f"Report: {folder / REPORT}")
+    if result.model:
+        screen.print(f"Model:  {folder / MODEL}")
+    if result.model and not brief:
+        words = ["nightrounds", "risk", source or folder / SYNTHETIC_LOG, "--model", folder / MODEL]
+        screen.print(f"Next:   {shlex.join(map(str, [*words, *_flags(study.data)]))}")
+
+
+def _quality(found: Figures) -> Table:
+    if found.task == "table":
+        head = ["Accuracy on held-out rows", "People", "Model", "Majority", "Centralised"]
+        names = ("accuracy", "majority_accuracy", "centralised_accuracy")
+    else:
+        head = ["AUC on held-out people", "People", "Model", "Simple rule", "Centralised"]
+        names = ("auc", "rule_auc", "centralised_auc")
+    rows = (
+        [GROUP_NAMES[group], whole(quality.people), *(decimal(getattr(quality, name)) for name in names)]
+        for group, quality in found.quality.items()
+    )
+    return _table(head, rows, words=(0,))
+
+
+def _risks(result: TrialResult) -> Iterator[list[str]]:
+    """Held-out people who have not lapsed, from the highest risk to the lowest."""
+    if isinstance(result.data, Log) and result.model:
+        held = set(result.held_out)
+        log = result.data.subset(index for index, name in enumerate(result.data.ids) if name in held)
+        scored = [one for one in cohort_risk(log, result.model) if one.risk is not None and one.activity != "lapsed"]
+        scored.sort(key=lambda one: -(one.risk or 0))
+        for place in sorted({step * (len(scored) - 1) // (RISKS_SHOWN - 1) for step in range(RISKS_SHOWN) if scored}):
+            one = scored[place]
+            yield [one.id, f"{one.risk:.0%}", str(one.band), "; ".join(one.reasons)]
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]], *, words: tuple[int, ...]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, caption=" ")
+    for place, name in enumerate(head):
+        table.add_column(name, justify="left" if place in words else "right")
+    for row in rows:
+        table.add_row(*row)
+    return table
+
+
+def _flags(options: ReadOptions) -> Iterator[object]:
+    for name, value in options.model_dump(exclude_defaults=True).items():
+        yield from ("--" + name.replace("_", "-"), ",".join(value) if isinstance(value, tuple) else value)

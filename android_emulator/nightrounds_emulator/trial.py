@@ -1,0 +1,188 @@
+"""A field trial: emulated phones run a study against the real coordinator, and the emulator judges the result."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from datetime import date
+from zoneinfo import ZoneInfo
+
+import httpx
+import numpy as np
+
+from nightrounds.addresses import Invitation
+from nightrounds.bundle import Bundle
+from nightrounds.errors import InputError
+from nightrounds.logs.data import Log, Table
+from nightrounds.sessions import day_number
+from nightrounds.study import Study, load_study
+from nightrounds_emulator.clock import VirtualClock
+from nightrounds_emulator.cohort import Cohort, split_cohort, synthetic_log
+from nightrounds_emulator.judge import Judge
+from nightrounds_emulator.network import Network
+from nightrounds_emulator.phone import JOB_LIMIT, Phone, World
+from nightrounds_emulator.plans import Plan, Span, plan_phones
+from nightrounds_emulator.result import TrialResult
+from nightrounds_emulator.scenario import MOST_NIGHTS, Scenario
+from nightrounds_emulator.services import Outages, Services, serving
+from nightrounds_emulator.summing import Run, sum_up
+from nightrounds_emulator.timeline import DAY, HOUR, MINUTE
+from nightrounds_export.export import export_bundle
+from nightrounds_server import rounds
+
+LONGEST_FIRST_CYCLE, PATIENCE = 60, 7
+"""In nights. Unless told how long to run, a trial also gives up after `PATIENCE` of them with no completed round."""
+ROLL_FORGETS = 21 * DAY
+TABLE_DAY = day_number(date(2025, 1, 6))
+INVITED_AT_ONCE = 5000
+STEP = 5 * MINUTE
+
+
+@dataclass(frozen=True)
+class Progress:
+    now: float
+    night: int
+    nights: int | None
+    rounds: int
+    releases: int
+
+
+def run_trial(
+    data: Log | Table | None = None,
+    study: Study | None = None,
+    scenario: Scenario | None = None,
+    *,
+    start_from: Bundle | None = None,
+    on_progress: Callable[[Progress], object] | None = None,
+) -> TrialResult:
+    """On the synthetic cohort if there is no data. For a table, pass the study that `logs.arguments.load` returns.
+
+    It prints nothing, leaves no file, and may run inside an event loop or in a worker process.
+    """
+    with started(data, study, scenario, start_from=start_from) as trial:
+        return trial.run(on_progress)
+
+
+@contextmanager
+def started(
+    data: Log | Table | None = None,
+    study: Study | None = None,
+    scenario: Scenario | None = None,
+    *,
+    start_from: Bundle | None = None,
+    port: int = 0,
+) -> Iterator["Trial"]:
+    """A trial whose services are up and whose first phones are enrolled. They stay up until the block ends."""
+    scenario = scenario or Scenario()
+    study = (study or load_study()).changed(**scenario.study)
+    data = synthetic_log(study.seed, scenario) if data is None else data
+    if (study.task == "table") != isinstance(data, Table):
+        raise InputError(f"The study's task is `{study.task}`, which {data.name} does not suit.")
+    cohort = split_cohort(data, study, scenario, np.random.default_rng(study.seed))
+    _refuse_a_small_fleet(study, len(cohort.with_phones))
+    span, bundle = _span(data, scenario), export_bundle(study)
+    plans = list(plan_phones(cohort, scenario, span, bundle.manifest, study.seed))
+
+    # People who uninstalled before the start must have enrolled long enough ago to be missing from the roll call.
+    start = span.noon(0)
+    clock = VirtualClock(start - ROLL_FORGETS * any(plan.leaves_at < start for plan in plans))
+    outages = Outages(scenario.faults.outages, start, clock)
+    with ExitStack() as stack:
+        services = stack.enter_context(serving(study, bundle, outages, start_from, port))
+        network = Network(httpx.HTTPTransport(), lambda: clock.now > start and outages.is_down("coordinator"))
+        http = stack.enter_context(httpx.Client(transport=network, trust_env=False, timeout=None))
+        world = World(clock, http, cohort, scenario, services.tick_if_due)
+        phones = [Phone(plan, invitation, world) for plan, invitation in _invited(services, cohort, plans)]
+        for phone in phones:
+            stack.callback(phone.device.close)
+        stack.enter_context(closing(clock))
+        _enrol_the_first(phones, clock, start)
+        yield Trial(world, services, Run(study, scenario, cohort, span, phones, Judge(cohort, bundle, study.seed)))
+
+
+@dataclass(frozen=True)
+class Trial:
+    world: World
+    services: Services
+    record: Run
+
+    def run(self, on_progress: Callable[[Progress], object] | None = None) -> TrialResult:
+        world, services, run = self.world, self.services, self.record
+        open_ended = world.scenario.nights is None and not world.scenario.replays
+        services.tick()
+        services.keep_ticking()
+        for phone in run.phones:
+            phone.begin()
+        for night in range(1, run.span.nights + 1):
+            while world.clock.now < run.span.noon(night):
+                world.clock.run_until(min(world.clock.now + STEP, run.span.noon(night)))
+                if (world.clock.now - run.span.noon(0)) % HOUR < STEP:
+                    services.tick()  # which also writes down the roll call
+                while services.candidates:
+                    number, candidate = services.candidates.popitem()
+                    run.candidate_aucs[number] = run.judge.auc(candidate)
+                if on_progress:
+                    nights = None if open_ended else run.span.nights
+                    on_progress(Progress(world.clock.now, night, nights, services.state.steps, len(services.releases)))
+            if open_ended and self._is_settled():
+                break
+        world.over = services.over = True
+        world.clock.run_until(world.clock.now + JOB_LIMIT)
+        return sum_up(replace(run, span=replace(run.span, nights=night)), services)
+
+    def _is_settled(self) -> bool:
+        schedule = self.services.state.schedule
+        if schedule.resting_since is not None or schedule.cycle > 1:
+            return True
+        completed = [each.closed_at for each in self.services.closed_rounds() if each.outcome == "completed"]
+        return self.world.clock.now - max(completed, default=self.record.span.noon(0)) >= PATIENCE * DAY - HOUR
+
+
+def smallest_fleet(study: Study) -> int:
+    """The fewest phones among which the coordinator finds a cohort to train, and one to evaluate."""
+    fleet = training = evaluating = 0
+    while min(training, evaluating) < study.privacy.minimum_cohort:
+        role = rounds.role_for_newcomer(study, training, evaluating)
+        fleet, training, evaluating = fleet + 1, training + (role != "evaluate"), evaluating + (role != "train")
+    return fleet
+
+
+def _refuse_a_small_fleet(study: Study, phones: int) -> None:
+    if phones < (least := smallest_fleet(study)):
+        cohort = study.privacy.minimum_cohort
+        reason = "." if study.holds_out_rows else ', and those who evaluate never train (see `hold_out = "rows"`).'
+        raise InputError(
+            f"A fleet of {phones} phones is too small: this study needs at least {least}, all with rows to give. "
+            f"Every round needs the minimum cohort of {cohort}{reason}"
+        )
+
+
+def _span(data: Log | Table, scenario: Scenario) -> Span:
+    zone = ZoneInfo(scenario.phones.timezones[0])
+    if not scenario.replays:
+        day = data.last_day + 1 if isinstance(data, Log) else TABLE_DAY
+        return Span(day, scenario.nights or LONGEST_FIRST_CYCLE, zone)
+    if not isinstance(data, Log):
+        raise InputError("A table has no dates to replay, so a trial on it cannot start at one.")
+    day = day_number(scenario.start_on) if scenario.start_on else data.first_day
+    if not data.first_day <= day <= data.last_day:
+        raise InputError(f"`start_on` is {scenario.start_on}, which {data.name} does not cover.")
+    return Span(day, scenario.nights or min(data.last_day - day + 1, MOST_NIGHTS), zone)
+
+
+def _invited(services: Services, cohort: Cohort, plans: list[Plan]) -> Iterator[tuple[Plan, Invitation]]:
+    coordinator = services.coordinator
+    for first in range(0, len(plans), INVITED_AT_ONCE):
+        batch = plans[first : first + INVITED_AT_ONCE]
+        codes = coordinator.invite([cohort.data.ids[plan.participant] for plan in batch], days=2 * MOST_NIGHTS)
+        for plan, code in zip(batch, codes, strict=True):
+            yield plan, Invitation(services.url, code.code, coordinator.keyholder.public_key)
+
+
+def _enrol_the_first(phones: list[Phone], clock: VirtualClock, start: float) -> None:
+    first, earlier = [phone for phone in phones if phone.plan.enrols_at <= start], clock.now < start
+    for phone in first:
+        phone.enrol()
+    clock.run_until(start)
+    for phone in first:
+        if earlier and phone.plan.leaves_at > start:
+            phone.answer_roll()
