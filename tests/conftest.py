@@ -30,3 +30,28 @@ def real_data(name):
 def run_command(*arguments, **options):
     command = [sys.executable, "-m", "nightrounds", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.postgres import postgres_server
+
+    with postgres_server() as url:
+        yield url
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """An empty database."""
+    import psycopg
+
+    name = f"study_{os.urandom(6).hex()}"
+    with psycopg.connect(f"{postgres}/postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return f"{postgres}/{name}"
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def database(request, tmp_path):
+    """Each kind of database in turn, as `Database` takes it."""
+    return tmp_path / "coordinator.db" if request.param == "sqlite" else request.getfixturevalue("postgres_url")

@@ -1,11 +1,13 @@
 """The `nightrounds` command. Each subcommand's module is imported only when it is called."""
 
+import io
 import sys
 from dataclasses import dataclass
 from importlib import import_module
 
 import click
 import typer
+import typer.core
 
 from nightrounds.errors import InputError, UnavailableError
 
@@ -54,6 +56,7 @@ class LazyGroup(click.Group):
             return None
         module, _, name = COMMANDS[cmd_name].target.partition(":")
         target = getattr(import_module(module), name)
+        typer.core.HAS_RICH = False  # type: ignore[attr-defined]  # or plain help is escaped as if for rich
         app = typer.Typer(rich_markup_mode=None)
         if isinstance(target, typer.Typer):
             app.add_typer(target, name=cmd_name, no_args_is_help=True)
@@ -70,6 +73,8 @@ def nightrounds() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot show every name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         nightrounds(arguments, prog_name="nightrounds")
     except ModuleNotFoundError as error:

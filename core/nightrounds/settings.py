@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from nightrounds.errors import InputError
 
 LARGEST_FILE = 1_000_000
+PASTED = set("\xa0\u2018\u2019\u201c\u201d")
 
 
 class Section(BaseModel):
@@ -25,13 +26,17 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise InputError(f"{path} is over {LARGEST_FILE:,} bytes, too large for a settings file.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        if not text.strip():
+            raise InputError(f"{path} is empty.")
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+        pasted = " It holds a no-break space or a curly quote: retype that." if PASTED & set(text) else ""
+        raise InputError(f"{path} is not valid TOML: {error}.{pasted}") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply.") from None
 

@@ -81,7 +81,7 @@ def accept_decline(change: Change, token: str, round_id: str) -> None:
     current, ticket = change.state.round, ticket_for(token, round_id)
     if current and current.id == round_id and change.connection.scalar(_STATUS, {"this": ticket}) == "working":
         change.connection.execute(_AMEND, {"this": ticket, "status": "declined"})
-        change.set_round(declined=current.declined + 1)
+        change.set_round(declined=current.declined + 1, goal=rounds.goal_after_decline(current))
 
 
 def take_back(change: Change, token: str) -> None:

@@ -86,9 +86,10 @@ def _apply(change: Change, study: Study, bundle: Bundle) -> None:
             bundle = bundle.with_model(current.model)
         else:
             change.set(steps=0, pretrained=_is_trained(bundle))
+            change.set(schedule=replace(change.state.schedule, statistics_due=True))
         change.connection.execute(delete(tables.optimiser))
-        plan = replace(change.state.schedule, statistics_due=True, cycle=1, trained=0, unevaluated=0)
-        change.set(candidate=stored.write_bundle(change.connection, bundle), schedule=replace(plan, resting_since=None))
+        plan = replace(change.state.schedule, cycle=1, trained=0, unevaluated=0, resting_since=None)
+        change.set(candidate=stored.write_bundle(change.connection, bundle), schedule=plan)
     change.study = study
 
 

@@ -96,14 +96,14 @@ class Coordinator:
     def upload(self, member: Member, round_id: str, body: bytes) -> bool:
         with self.ledger.change() as change:
             counted = collecting.accept_upload(change, member.token, round_id, body)
-        if change.state.round and change.state.round.received >= change.state.round.goal:
-            self.goal_reached.set()
+        self._notice_goal(change.state)
         return counted
 
     def decline(self, member: Member, round_id: str, request: Decline) -> None:
         with self.ledger.change() as change:
             collecting.accept_decline(change, member.token, round_id)
         self.roll.mark(member.token, change.now, [request.obstacle])
+        self._notice_goal(change.state)
 
     def is_due(self) -> bool:
         """Whether `tick` would open or close a round now."""
@@ -147,6 +147,10 @@ class Coordinator:
                     opening.resize_round(change, extend=True)
                 case "abandon":
                     closing.abandon(change, f"Fewer than the {current.least} devices needed came by the deadline.")
+
+    def _notice_goal(self, state: State) -> None:
+        if state.round and state.round.received >= state.round.goal:
+            self.goal_reached.set()
 
     def _file(self, name: str) -> bytes:
         with self.database.read() as connection:

@@ -42,7 +42,7 @@ def open_round(change: Change) -> None:
     length = len(bundles) * vectors.length(read_manifest(change.connection, state.candidate), kind)
     number, (goal, least) = state.rounds_opened + 1, rounds.size(study, kind, pool)
     deadline = now + rounds.duration(study, pool)
-    opened = Round(secrets.token_hex(16), number, kind, bundles, length, goal, least, now, deadline)
+    opened = Round(secrets.token_hex(16), number, kind, bundles, length, goal, least, now, deadline, goal, pool.ready)
     change.set(round=opened, rounds_opened=number, schedule=schedule.woken(study, state.schedule, now))
 
 
@@ -52,6 +52,6 @@ def resize_round(change: Change, *, extend: bool = False) -> None:
     assert current is not None
     pool = pool_for(change.connection, change.study, change.state, current.kind, change.now)
     goal, least = rounds.size(change.study, current.kind, pool)
-    change.set_round(goal=max(goal, current.received), least=least)
+    change.set_round(goal=max(goal, current.received), least=least, first_goal=goal, pool=pool.ready)
     if extend:
         change.set_round(deadline=change.now + rounds.duration(change.study, pool))

@@ -32,6 +32,9 @@ class Round:
     """The fewest uploads with which it closes at its deadline."""
     opened_at: float
     deadline: float
+    first_goal: int
+    pool: float
+    """The devices that were expected to have rows for it."""
     phase: Literal["collecting", "checking", "unmasking"] = "collecting"
     selected: int = 0
     received: int = 0
@@ -68,6 +71,12 @@ def duration(study: Study, pool: Pool) -> float:
     """A day, so that every habit and time zone gets a turn; two for a fleet that needs most of its devices."""
     small = pool.ready < 3 * study.privacy.minimum_cohort
     return HOUR * (study.rounds.deadline_hours or (48 if small else 24))
+
+
+def goal_after_decline(current: Round) -> int:
+    """The same share, of the devices that can still come. Otherwise a round might wait for more than there are."""
+    share = current.first_goal / max(current.pool, 1)
+    return max(ceil(share * (current.pool - current.declined - 1) - 1e-9), current.least, current.received)
 
 
 def reach_after(reach: float, closed: Round) -> float:

@@ -21,7 +21,7 @@ CertificateOption = Annotated[Path | None, typer.Option(help="A PEM certificate 
 KeyOption = Annotated[Path | None, typer.Option(help="Its private key.")]
 ProxyOption = Annotated[
     str | None,
-    typer.Option(metavar="ADDRESS", help="Declares that the proxy at this IP address or network serves TLS."),
+    typer.Option(metavar="ADDRESS", help="Declares that a proxy at this IP or network serves TLS."),
 ]
 
 

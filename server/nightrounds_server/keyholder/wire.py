@@ -15,6 +15,7 @@ from nightrounds.operations import LARGEST_GROUP
 
 LONGEST_VECTOR = 10_000_000
 MOST_MARKS = 10_000
+TIMEOUT = httpx.Timeout(60, connect=5)
 
 
 class Marks(Message):
@@ -73,7 +74,7 @@ class RemoteKeyHolder:
             headers=headers,
             verify=verify,
             trust_env=False,
-            timeout=httpx.Timeout(60, connect=5),
+            timeout=TIMEOUT,
         )
 
     def close(self) -> None:

@@ -30,7 +30,7 @@ class Rates:
 
     per_token: int = 6000
     failures_per_address: int = 600
-    """Requests refused for a wrong token or code. Past this, the address's requests without a known token wait."""
+    """Requests refused for a wrong token or code. Past this, the address must wait to enrol or sign in."""
 
 
 async def bearer_token(given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]) -> str:
@@ -86,7 +86,7 @@ class Limits:
         headers = dict(scope["headers"])
         token, address = headers.get(b"authorization", b""), (scope["client"] or ("",))[0]
         limit = LARGEST_UPLOAD if scope["path"].endswith("/upload") else LARGEST_BODY
-        if refusal := self._refusal(headers, token, address, limit):
+        if refusal := self._refusal(scope, headers, address, limit):
             return await refusal(scope, receive, send)
         received = 0
 
@@ -107,13 +107,13 @@ class Limits:
 
         return await self._app(scope, counted_receive, watched_send)
 
-    def _refusal(self, headers: dict[bytes, bytes], token: bytes, address: str, limit: int) -> JSONResponse | None:
+    def _refusal(self, scope: Scope, headers: dict[bytes, bytes], address: str, limit: int) -> JSONResponse | None:
         if int(headers.get(b"content-length", 0)) > limit:
             return problem(413, "too_large", _too_large(limit))
-        used = self._requests.get(token, 0)
-        if used >= self._rates.per_token:
+        if self._requests.get(headers.get(b"authorization", b""), 0) >= self._rates.per_token:
             return problem(429, "too_fast", f"A token may make {self._rates.per_token:,} requests a minute.")
-        if not used and self._failures.get(address, 0) >= self._rates.failures_per_address:
+        tries_a_secret = scope["method"] == "POST" and scope["path"].endswith(("/enrol", "/sign-in"))
+        if tries_a_secret and self._failures.get(address, 0) >= self._rates.failures_per_address:
             return problem(429, "too_fast", "Too many wrong tokens or codes came from this address. Wait a minute.")
         spoken = headers.get(_PROTOCOL_HEADER)
         if spoken is not None and spoken != b"%d" % PROTOCOL:

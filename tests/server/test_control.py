@@ -1,0 +1,91 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from nightrounds.errors import InputError
+from nightrounds_export.export import export_bundle
+from nightrounds_server import control
+from tests.rig import running, small_study
+from tests.server.by_hand import candidate, clients, closed_rounds, whole_round
+
+
+def adopt(rig, study, key=None):
+    control.adopt(rig.coordinator.ledger, study, export_bundle(study), key or rig.holder.public_key)
+    rig.coordinator.tick()
+
+
+def test_a_pause_keeps_the_open_round_however_long_it_lasts(tmp_path, database):
+    with running(tmp_path, database=database) as rig:
+        first, *rest = clients(rig, 3)
+        first.contribute()
+        rig.call("operator", "POST", "/v1/pause")
+        rig.advance(days=30)
+        rig.coordinator.tick()
+        assert (rest[0].check_in().reason, rig.status()["state"]) == ("paused", "paused")
+        rig.call("operator", "POST", "/v1/resume")
+        whole_round(rig, rest)
+        assert [(row.outcome, row.received) for row in closed_rounds(rig)] == [("completed", 3)]
+
+
+def test_after_a_roll_back_devices_and_training_return_to_that_release(tmp_path, database):
+    with running(tmp_path, small_study(rounds={"train": 9, "evaluate_every": 3}), database=database) as rig:
+        device = rig.enrol(12)[0]
+        rig.run_until(lambda: rig.state.release)
+        device.sync()
+        first, weights = device.risk(), rig.coordinator.released_bundle().model.weights
+        rig.run_until(lambda: rig.state.release.version == 2)
+        device.sync()
+        assert device.risk().risk != first.risk
+        assert rig.call("operator", "POST", "/v1/rollback", json={"version": 9}).status_code == 404
+        rig.call("operator", "POST", "/v1/rollback", json={"version": 1}).raise_for_status()
+        device.sync()
+        assert device.risk() == first
+        assert np.array_equal(candidate(rig).weights, weights)
+        rig.run_until(lambda: rig.state.release.version == 3)
+
+
+def test_a_new_network_reaches_devices_in_the_middle_of_a_study(tmp_path, database):
+    study = small_study(rounds={"train": 4})
+    with running(tmp_path, study, database=database) as rig:
+        device = rig.enrol(12)[0]
+        rig.run_until(lambda: rig.state.release)
+        adopt(rig, study.changed(network={"hidden": [16]}, training={"rate": 0.11}))
+        rig.advance(days=4)  # statistics are given once a session
+        rig.run_until(lambda: rig.state.release.version == 2)
+        device.sync()
+        assert rig.coordinator.released_bundle().manifest.widths[1] == 16
+        assert device.risk().release == 2
+
+
+def test_a_new_learning_rate_keeps_the_weights(tmp_path):
+    with running(tmp_path) as rig:
+        rig.enrol(3)
+        rig.run_until(lambda: rig.state.steps)
+        before = candidate(rig).weights
+        adopt(rig, rig.study.changed(training={"rate": 0.011}))
+        assert np.array_equal(candidate(rig).weights, before)
+        assert closed_rounds(rig)[-1].outcome == "abandoned"
+        rig.run_until(lambda: rig.state.steps == 2)  # and it need not wait for a session to end
+
+
+def test_what_devices_pinned_cannot_change(tmp_path):
+    with running(tmp_path) as rig:
+        clients(rig, 1)
+        with pytest.raises(InputError, match="privacy"):
+            adopt(rig, rig.study.changed(privacy={"minimum_cohort": 4}))
+        with pytest.raises(InputError, match="key holder"):
+            adopt(rig, rig.study, "ab" * 32)
+        with pytest.raises(InputError, match="another recipe"):
+            control.adopt(rig.coordinator.ledger, rig.study.changed(training={"epochs": 99}), rig.bundle, "")
+
+
+def test_an_earlier_model_is_the_first_release_and_is_marked_unchecked(tmp_path):
+    bundle = export_bundle(small_study())
+    earlier = bundle.with_model(replace(bundle.model, shift=np.log(3)))  # a zero logit, calibrated to 3 to 1
+    with running(tmp_path, start_from=earlier) as rig:
+        risk = rig.enrol(1)[0].risk()
+        assert (risk.release, risk.standing, risk.risk) == (1, "unchecked", pytest.approx(0.25))
+        rig.enrol(11)
+        rig.run_until(lambda: rig.state.release.version == 2)
+        assert rig.state.release.standing != "unchecked"

@@ -1,0 +1,89 @@
+from math import erfc, exp, sqrt
+
+import numpy as np
+import pytest
+
+from nightrounds.masking import STEPS
+from nightrounds.study import load_study
+from nightrounds_server import accounting, closing
+from tests.rig import running, small_study
+from tests.server.by_hand import Client, clients, closed_rounds, whole_round
+
+
+def private(**privacy):
+    return small_study(privacy={"epsilon": 8, "contributions": 4, "evaluations": 1, **privacy}, rounds={"train": 50})
+
+
+def delta_of(epsilon, sigma, uploads):
+    """Balle and Wang (2018), theorem 8, for `uploads` Gaussian mechanisms of sensitivity 1."""
+    mu = sqrt(uploads) / sigma
+
+    def below(x):
+        return erfc(-x / sqrt(2)) / 2
+
+    return below(mu / 2 - epsilon / mu) - exp(epsilon) * below(-mu / 2 - epsilon / mu)
+
+
+@pytest.mark.parametrize("hold_out", ["people", "rows"])
+@pytest.mark.parametrize("kind", STEPS)
+@pytest.mark.parametrize(("epsilon", "delta"), [(8, 1e-5), (1, 1e-7)])
+def test_the_noise_that_devices_pin_gives_the_studys_epsilon(hold_out, kind, epsilon, delta):
+    study = load_study(preset="private")
+    study = study.changed(privacy={"epsilon": epsilon, "delta": delta}, training={"hold_out": hold_out})
+    uploads = accounting.budget(study, accounting.role_for(study, kind))
+    assert (
+        0.999 * delta < delta_of(epsilon, accounting.noise_steps(study, kind) / STEPS[kind], uploads) < 1.00001 * delta
+    )
+
+
+def test_the_noise_really_added_is_what_was_pinned_and_training_ends_with_the_budget(tmp_path, monkeypatch):
+    seen, conclude = [], closing._conclude
+    monkeypatch.setattr(closing, "_conclude", lambda *given: (seen.append(given[1:]), conclude(*given)))
+    with running(tmp_path, private(contributions=20)) as rig:
+        fleet, bounds = clients(rig, 3), []
+        while rig.status()["state"] != "ended":
+            whole_round(rig, fleet)  # every vector is zero, so each sum is noise alone
+            bounds.append(rig.status()["privacy"]["epsilon_spent"])
+        assert "budget" in rig.status()["reason"]
+        assert fleet[0].check_in().reason == "ended"
+    terms = fleet[0].terms
+    assert [current.kind for current, _ in seen] == ["statistics"] + ["train"] * 19 + ["evaluate"]
+    assert terms.budget == 21
+    sigma = terms.noise["train"] / STEPS["train"]
+    for kind, tolerance in (("train", 0.04), ("statistics", 0.5), ("evaluate", 0.3)):
+        noise = np.concatenate([group.total for current, (group,) in seen if current.kind == kind]) / sigma
+        assert noise.std() == pytest.approx(1, abs=tolerance)
+    trained = np.array([group.total for current, (group,) in seen if current.kind == "train"]) / sigma
+    assert (np.abs(trained) > 1.96).mean() == pytest.approx(0.05, abs=0.015)
+    assert len(np.unique(trained, axis=0)) == 19
+    for uploads, bound in enumerate(bounds, 1):
+        assert delta_of(bound, sigma, uploads) == pytest.approx(1e-5, rel=0.01)
+
+
+def test_evaluation_sums_carry_noise_even_without_differential_privacy(tmp_path):
+    with running(tmp_path) as rig:
+        noise = Client(rig).terms.noise
+        assert (noise["train"], noise["statistics"], noise["evaluate"] > 0) == (0, 0, True)
+
+
+def test_a_replacement_phone_gets_only_what_the_lost_one_cannot_have_spent(tmp_path):
+    with running(tmp_path, private()) as rig:
+        others = clients(rig, 3)
+        whole_round(rig, others)
+        lost = Client(rig, "late joiner")
+        whole_round(rig, [lost, *others])
+        assert lost.contribute()
+        replacement = Client(rig, "late joiner", replace=True)
+        assert (lost.terms.budget, replacement.terms.budget) == (5, 3)
+        assert replacement.check_in().reason == "not_needed"  # the lost phone is in this round
+        assert Client(rig, "late joiner", replace=True).terms.budget == 3
+
+
+def test_uploads_that_cost_budget_are_kept_past_the_deadline(tmp_path):
+    with running(tmp_path, private()) as rig:
+        fleet = clients(rig, 10)
+        whole_round(rig, fleet[:4])  # above the minimum cohort, but too few to be worth a round of budget
+        rig.advance(days=3)
+        rig.coordinator.tick()
+        whole_round(rig, fleet[4:])
+        assert [(row.outcome, row.received, row.groups_used) for row in closed_rounds(rig)] == [("completed", 10, 1)]

@@ -1,0 +1,101 @@
+import secrets
+
+import pytest
+
+from nightrounds.errors import InputError
+from nightrounds_server.commands.roster import read_roster
+from nightrounds_server.enrolment import Code
+from nightrounds_server.invitation_sheet import sheet
+from tests.rig import running
+from tests.server.by_hand import Client, clients
+
+
+@pytest.fixture
+def rig(tmp_path, database):
+    with running(tmp_path, database=database) as rig:
+        yield rig
+
+
+def enrol(rig, code, token=None):
+    return rig.http.post("/v1/enrol", json={"code": code, "token": token or secrets.token_hex(32)})
+
+
+def test_a_code_works_once_as_people_type_it_and_a_lost_reply_can_be_asked_for_again(rig):
+    code, token = rig.invitation("007").code, secrets.token_hex(32)
+    typed = code.lower().replace("-", " ").replace("0", "o").replace("1", "l")
+    terms = enrol(rig, typed, token).raise_for_status().json()
+    assert enrol(rig, code, token).json() == terms
+    assert enrol(rig, code).json()["error"] == "bad_code"
+    assert rig.status()["enrolled"] == 1
+
+
+def test_a_code_ends_when_it_expires_or_another_is_made(rig):
+    older, newer, brief = rig.invitation("a"), rig.invitation("a"), rig.invitation("b", days=1)
+    rig.advance(days=1)
+    assert [enrol(rig, invitation.code).status_code for invitation in (older, brief, newer)] == [403, 403, 200]
+
+
+def test_a_replacement_takes_the_place_and_ends_the_old_token(rig):
+    old = Client(rig, "a")
+    old.check_in()
+    assert rig.call("operator", "POST", "/v1/invitations", json={"pseudonyms": ["a"]}).status_code == 409
+    new = Client(rig, "a", replace=True)
+    assert [client.call("POST", "/v1/sync", json={}).status_code for client in (old, new)] == [401, 200]
+    assert (new.terms, rig.status()["enrolled"]) == (old.terms, 1)
+
+
+@pytest.mark.parametrize(("path", "status", "enrolled"), [("/v1/revocations", 401, 1), ("/v1/withdrawals", 410, 0)])
+def test_an_operator_can_end_a_lost_phone(rig, path, status, enrolled):
+    lost = Client(rig, "a")
+    lost.check_in()
+    rig.call("operator", "POST", path, json={"pseudonym": "a"}).raise_for_status()
+    assert (lost.call("POST", "/v1/sync", json={}).status_code, rig.status()["enrolled"]) == (status, enrolled)
+    assert rig.call("operator", "POST", path, json={"pseudonym": "nobody"}).status_code == 404
+
+
+def test_withdrawal_takes_back_an_upload_and_leaves_nothing_in_the_files(tmp_path):
+    with running(tmp_path) as rig:
+        clients(rig, 3)
+        leaver = Client(rig, "a pseudonym to look for")
+        leaver.call("PUT", "/v1/risk", json={"state": "scored", "risk": 0.5, "band": "raised", "release": 1})
+        leaver.check_in()
+        body = leaver.body()
+        leaver.upload(body)
+
+        def traces():
+            stored = b"".join(path.read_bytes() for path in tmp_path.glob("coordinator.db*"))
+            return [trace in stored for trace in (b"a pseudonym to look for", body[-64:], b"raised")]
+
+        assert traces() == [True] * 3
+        assert leaver.call("DELETE", "/v1/enrolment").status_code == 204
+        assert (traces(), rig.state.round.received) == ([False] * 3, 0)
+
+
+def test_the_printed_sheet_keeps_names_as_text():
+    page = sheet("<b>Study</b>", "https://example.org", "ab" * 32, [Code("<script>x</script>", "ABCD-EFGH", 0)])
+    assert "<script>" not in page
+    assert "<b>" not in page
+    assert (page.count("<svg"), page.count("ABCD-EFGH")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "pseudonym\n007\nÁ 1\n",
+        "\ufeffOur roster;\r\n\r\nName; Participant ID \r\nx;007\r\n;\r\ny; Á 1\r\n",
+        'ward\tid\r"a,b,c"\t007\r\t"Á 1"',
+    ],
+)
+def test_a_roster_is_read_as_people_save_it(tmp_path, text):
+    (tmp_path / "roster.csv").write_bytes(text.encode())
+    assert read_roster(tmp_path / "roster.csv") == ["007", "Á 1"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("name\nx", "no header"), ("id,ward\n,b", "line 2"), ("id\n1\nx,y", "line 3"), ('id\n"1', "line")],
+)
+def test_a_doubtful_roster_is_refused(tmp_path, text, cause):
+    (tmp_path / "roster.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_roster(tmp_path / "roster.csv")
