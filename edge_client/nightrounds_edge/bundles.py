@@ -33,18 +33,28 @@ class Bundles:
     def current(self, news: News, link: Link | None = None) -> Bundle:
         return self.of(news.release.files, link) if news.release else self.untrained(news.manifest, link)
 
+    def manifest(self, name: str) -> Manifest:
+        return self.untrained(name).manifest
+
+    def holds(self, news: News) -> bool:
+        """Whether the shelf has all that the news names, undamaged, as another process would find it."""
+        return all(self._shelf.get(name) is not None for name in self._needed(news))
+
     def keep_only(self, news: News | None, *others: Files) -> None:
         """Clears the shelf of all but what the news and these bundles need."""
-        wanted = [*others, news.release.files] if news and news.release else list(others)
-        manifests = {files.manifest for files in wanted} | ({news.manifest} if news else set())
-        graphs = {_manifest(content).graph for content in map(self._shelf.get, manifests) if content}
-        names = manifests | graphs | {files.weights for files in wanted}
+        names = self._needed(news, *others)
         self._shelf.keep_only(names)
         self._held = {key: held for key, held in self._held.items() if {*key} - {None} <= names}
 
+    def _needed(self, news: News | None, *others: Files) -> set[str]:
+        wanted = [*others, news.release.files] if news and news.release else list(others)
+        manifests = {files.manifest for files in wanted} | ({news.manifest} if news else set())
+        graphs = {_manifest(content).graph for content in map(self._shelf.get, manifests) if content}
+        return manifests | graphs | {files.weights for files in wanted}
+
     def _load(self, manifest: str, weights: str | None, link: Link | None) -> Bundle:
         bundle = self._held.get((manifest, weights))
-        if bundle is None:
+        if bundle is None or link:
             described = self._file(manifest, link)
             graph = self._file(_manifest(described).graph, link)
             bundle = _bundle(described, graph, self._file(weights, link) if weights else None)
@@ -55,6 +65,6 @@ class Bundles:
         content = self._shelf.get(name)
         if content is None:
             if link is None:
-                raise UnavailableError("A model file is missing from this device. The next sync fetches it again.")
+                raise UnavailableError("A model file is missing or damaged. `device run` or a sync fetches it again.")
             self._shelf.put(name, content := link.file(name))
         return content

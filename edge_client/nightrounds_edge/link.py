@@ -1,10 +1,11 @@
 """A device's calls to its coordinator. Every one of them is safe to repeat."""
 
+import re
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import ValidationError
 
-from nightrounds.addresses import checked_url
 from nightrounds.bundle import digest
 from nightrounds.errors import InputError, UnavailableError
 from nightrounds.messages import PROTOCOL, PROTOCOL_HEADER, Message, Problem
@@ -24,8 +25,33 @@ class RefusedError(InputError):
         self.error = problem.error
 
 
+def read_authority(path: Path) -> str:
+    """The certificates in a PEM file, without its comments or any private key that was saved beside them."""
+    import ssl
+
+    from nightrounds.addresses import trust
+
+    trust("https://", path)
+    found = re.findall(f"{ssl.PEM_HEADER}[^-]+{ssl.PEM_FOOTER}", path.read_text("ascii", "ignore"))
+    return "\n".join(found) + "\n"
+
+
+def client(url: str, authority: str | None) -> "httpx.Client":
+    """Proxies in the environment are ignored, so that the device contacts its coordinator alone."""
+    import ssl
+
+    import httpx
+
+    from nightrounds.addresses import trust
+
+    verify = ssl.create_default_context(cadata=authority) if authority else trust(url)
+    return httpx.Client(timeout=60, trust_env=False, verify=verify)
+
+
 class Link:
     def __init__(self, http: "httpx.Client", url: str, token: str) -> None:
+        from nightrounds.addresses import checked_url
+
         self._http, self._url = http, checked_url(url)
         self._headers = {"Authorization": f"Bearer {token}", PROTOCOL_HEADER: str(PROTOCOL)}
 
@@ -58,8 +84,8 @@ class Link:
                     content += chunk
                     if len(content) > LARGEST_REPLY:
                         raise UnavailableError(f"The coordinator's reply is over {LARGEST_REPLY:,} bytes.")
-        except httpx.HTTPError as error:
-            raise UnavailableError(f"Cannot reach {self._url}: {error or type(error).__name__}") from error
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+            raise UnavailableError(f"Cannot reach {self._url}: {str(error) or type(error).__name__}") from error
         if r.is_success:
             return bytes(content)
         try:

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
 from nightrounds.bundle import digest
+from nightrounds.errors import UnavailableError
 
 
 class Shelf(Protocol):
@@ -25,15 +27,22 @@ class FolderShelf:
         """None also for a damaged file, so that it is fetched again."""
         try:
             content = (self._folder / name).read_bytes()
-        except FileNotFoundError:
+        except OSError:
             return None
         return content if digest(content) == name else None
 
     def put(self, name: str, content: bytes) -> None:
-        with (self._folder / name).open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+        path = self._folder / name
+        try:
+            path.unlink(missing_ok=True)
+            with path.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            with suppress(OSError):  # half a file would take the room that events need
+                path.unlink()
+            raise UnavailableError(f"Cannot save a model file in {self._folder}: {error.strerror}.") from error
 
     def keep_only(self, names: Collection[str]) -> None:
         for path in self._folder.iterdir():

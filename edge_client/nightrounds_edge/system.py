@@ -53,8 +53,8 @@ def _power(sys: Path) -> tuple[Finding, Finding]:
     levels = [level for each in batteries if (level := _number(each / "capacity")) is not None]
     if not levels:
         return power, Finding(float(states == {"Full"}), "the battery does not give its level")
-    level = min(max(sum(levels) / len(levels), 0), 100)
-    return power, Finding(level / 100, f"the battery is at {level:.0f}%")
+    share = min(max(sum(levels) / len(levels) / 100, 0.0), 1.0)
+    return power, Finding(share, f"the battery is at {share:.0%}")
 
 
 def _idle(sys: Path) -> Finding:

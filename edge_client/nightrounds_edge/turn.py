@@ -2,20 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Literal
 
 from nightrounds import eligibility
 from nightrounds.bundle import Bundle
+from nightrounds.errors import InputError
 from nightrounds.messages import Answer, Assignment, CheckIn, Decline, Kind, News, Obstacle, Receipt, Terms
 from nightrounds.sessions import day_number, session_of
 from nightrounds_edge import work
 from nightrounds_edge.bundles import Bundles
+from nightrounds_edge.clock import Clock
 from nightrounds_edge.conditions import Conditions
+from nightrounds_edge.holdings import Holdings
 from nightrounds_edge.link import Link, RefusedError
 from nightrounds_edge.store import Memory, Store
-
-TRAINING = "training"
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,12 @@ class Outcome:
 class Turn:
     store: Store
     bundles: Bundles
+    holdings: Holdings
+    clock: Clock
     link: Link
     terms: Terms
     news: News
     conditions: Callable[[], Conditions]
-    clock: Callable[[], datetime]
-    rows: Callable[[Bundle], tuple[list[str], work.Rows]]
     on_new_release: Callable[[], object]
 
     def take(self) -> Outcome:
@@ -46,12 +47,13 @@ class Turn:
         if not pending:
             blocked = blocked or self._own_limits(memory) or self._lacks_rows()
         if blocked:
-            self.store.remember(obstacles=tuple(sorted({*memory.obstacles, *blocked})))
+            self.store.remember_if_enrolled(obstacles=tuple(sorted({*memory.obstacles, *blocked})))
             return Outcome("not_eligible", pause, blocked[0])
         if pending:
             return Outcome(self._deliver(*pending), pause)
         answer = self.link.ask("POST", "/v1/check-in", report, Answer)
-        self.store.remember(obstacles=())
+        self.clock.confirm(answer.now)  # before any row is made, since a wrong date would give false labels
+        self.store.remember_if_enrolled(obstacles=())
         outcome = self._fulfil(answer.assignment, answer.retry_seconds) if answer.assignment else None
         if answer.release != (self.news.release.version if self.news.release else None):
             self.on_new_release()
@@ -69,7 +71,7 @@ class Turn:
             return Outcome("interrupted", pause, blocked[0], assignment)
         try:
             given = [self._contribute(kind, bundle, assignment.seed) for bundle in bundles]
-        except (FloatingPointError, ModuleNotFoundError):
+        except (FloatingPointError, ModuleNotFoundError, InputError):
             return self._decline(assignment, "failed", pause)
         parts = [part for _, part in given if part]
         if len(parts) < len(given):
@@ -84,20 +86,23 @@ class Turn:
             memory = self.store.memory()
             if obstacle := blocked[0] if blocked else self._objection(memory, assignment):
                 return Outcome("interrupted", pause, obstacle, assignment)
+            people = given[0][0]
+            if not set(people) <= set(self.store.participants(bundles[0].manifest.recipe.task)):
+                return Outcome("interrupted", pause, "no_consent", assignment)  # someone left the silo meanwhile
             self.store.save_upload(assignment.round, body)
-            self.store.save_embeddings(TRAINING, given[0][0], parts[0].embeddings if kind == "train" else None)
+            self.store.save_embeddings("training", people, parts[0].embeddings if kind == "train" else None)
             self.store.remember(
                 spent=memory.spent + 1,
                 finished=assignment.round,
                 night=self._night(),
                 uploads_tonight=self._uploads_tonight(memory) + 1,
-                statistics_session=self._session() if kind == "statistics" else memory.statistics_session,
+                statistics_sessions=self._sessions() if kind == "statistics" else memory.statistics_sessions,
             )
         return Outcome(self._deliver(assignment.round, body), pause, None, assignment, parts[0].fell_back)
 
     def _contribute(self, kind: Kind, bundle: Bundle, seed: int) -> tuple[list[str], work.Contribution | None]:
-        people, rows = self.rows(bundle)
-        embeddings = self.store.embeddings(TRAINING, people, bundle.manifest.recipe.network.embedding)
+        people, rows = self.holdings.rows(bundle)
+        embeddings = self.holdings.embeddings("training", bundle, people)
         return people, work.contribute(kind, bundle, rows, embeddings, seed)
 
     def _deliver(self, round_id: str, body: bytes) -> Literal["contributed", "late"]:
@@ -112,7 +117,7 @@ class Turn:
 
     def _decline(self, assignment: Assignment, obstacle: Obstacle, pause: float) -> Outcome:
         self.link.send("POST", f"/v1/rounds/{assignment.round}/decline", Decline(obstacle=obstacle))
-        self.store.remember(finished=assignment.round)
+        self.store.remember_if_enrolled(finished=assignment.round)
         return Outcome("declined", pause, obstacle, assignment)
 
     def _situation(self, memory: Memory) -> tuple[CheckIn, list[Obstacle]]:
@@ -122,7 +127,7 @@ class Turn:
             charging=now.charging,
             unmetered=now.unmetered,
             battery=now.battery,
-            local_hour=self.clock().hour,
+            local_hour=self.clock.now().hour,
             finished=memory.finished,
             obstacles=list(memory.obstacles),
         )
@@ -130,22 +135,20 @@ class Turn:
 
     def _own_limits(self, memory: Memory) -> list[Obstacle]:
         reached: dict[Obstacle, bool] = {
-            "no_consent": not memory.trains,
+            "no_consent": not memory.trains or memory.terms != self.terms,
             "budget_spent": self.terms.budget is not None and memory.spent >= self.terms.budget,
             "nightly_cap": self._uploads_tonight(memory) >= self.news.policy.rounds_per_night,
         }
         return [obstacle for obstacle, holds in reached.items() if holds]
 
     def _lacks_rows(self) -> list[Obstacle]:
-        rows = self.rows(self.bundles.untrained(self.news.manifest, self.link))[1]
+        rows = self.holdings.rows(self.bundles.untrained(self.news.manifest, self.link))[1]
         return [] if any(rows.can(kind) for kind in self.terms.noise) else ["no_rows"]
 
     def _objection(self, memory: Memory, assignment: Assignment) -> Obstacle | None:
         if assignment.kind not in self.terms.noise:
             return "no_consent"
-        # Two sums over nearly the same people would reveal their difference.
-        repeated = assignment.kind == "statistics" and self._session() <= memory.statistics_session
-        if repeated or assignment.round == memory.finished:
+        if assignment.round == memory.finished or (assignment.kind == "statistics" and self._gave_statistics(memory)):
             return "already_given"
         return next(iter(self._own_limits(memory)), None)
 
@@ -153,7 +156,15 @@ class Turn:
         return memory.uploads_tonight if memory.night == self._night() else 0
 
     def _night(self) -> int:
-        return day_number((self.clock() - timedelta(hours=12)).date())
+        return day_number((self.clock.now() - timedelta(hours=12)).date())
 
-    def _session(self) -> int:
-        return session_of(day_number(self.clock().date()))
+    def _gave_statistics(self, memory: Memory) -> bool:
+        """Two sums over nearly the same people would reveal their difference.
+
+        The machine's own clock must have moved on too, or a coordinator could end sessions by misstating the time.
+        """
+        (corrected, own), (last_corrected, last_own) = self._sessions(), memory.statistics_sessions
+        return corrected <= last_corrected or own == last_own
+
+    def _sessions(self) -> tuple[int, int]:
+        return session_of(day_number(self.clock.now())), session_of(day_number(self.clock.wall()))

@@ -73,7 +73,8 @@ def withdraw(
             whose = "this device" if participant is None else repr(participant)
             typer.confirm(f"Withdraw {whose} from the study, and erase the data for good?", abort=True, err=True)
         if participant is not None:
-            device.forget(participant)
+            if not device.forget(participant):
+                raise InputError(f"This device holds nothing of {participant!r}. `device risk --all` lists its people.")
             report(as_json, f"Erased {participant!r} from this device. {REMAINS}", erased=True, remains=REMAINS)
             return
         told = device.withdraw()

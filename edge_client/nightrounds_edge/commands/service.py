@@ -3,6 +3,7 @@
 import signal
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,7 +13,10 @@ from nightrounds.terminal import JsonFlag
 from nightrounds_edge.commands.options import ConditionsPath, Folder, existing_device, report
 
 if TYPE_CHECKING:
+    from nightrounds_edge.device import Device
     from nightrounds_edge.turn import Outcome
+
+LOOK_SECONDS = 600
 
 
 def run(
@@ -28,16 +32,27 @@ def run(
     supplied.findings()  # a mistake in the file stops the start, and later only holds training back
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # any point is a safe one to stop at
     with existing_device(folder, conditions=supplied) as device:
-        said = None
-        while True:
-            outcome = device.work()
-            if once or outcome.state == "withdrawn":
-                break
-            if (line := _in_words(outcome)) != said:
-                typer.echo(said := line, err=True)
-            time.sleep(outcome.retry_seconds)
+        outcome = device.work() if once else serve(device)
     report(as_json, _in_words(outcome), **_fields(outcome))
     raise typer.Exit(outcome.state == "offline")
+
+
+def serve(
+    device: "Device", sleep: Callable[[float], object] = time.sleep, now: Callable[[], float] = time.monotonic
+) -> "Outcome":
+    """Between turns, which may be a day apart, it still passes on a withdrawal, a change of consent or a risk."""
+    said, next_turn = None, now()
+    while True:
+        turn = now() >= next_turn
+        outcome = device.work(train=turn)
+        if outcome.state == "withdrawn":
+            return outcome
+        if (turn or outcome.state == "offline") and (line := _in_words(outcome)) != said:
+            typer.echo(said := line, err=True)
+        if turn:
+            next_turn = now() + outcome.retry_seconds
+        pause = outcome.retry_seconds if outcome.state == "offline" else min(next_turn - now(), LOOK_SECONDS)
+        sleep(max(pause, 0.1))
 
 
 def doctor(folder: Folder, conditions: ConditionsPath = None, as_json: JsonFlag = False) -> None:
@@ -64,6 +79,5 @@ def _fields(outcome: "Outcome") -> dict[str, Any]:
 
 
 def _in_words(outcome: "Outcome") -> str:
-    """Names no round, since a journal outlives a withdrawal."""
     state = outcome.state.replace("_", " ").capitalize()
     return f"{state}: {outcome.reason.replace('_', ' ').rstrip('.')}." if outcome.reason else f"{state}."

@@ -1,0 +1,39 @@
+"""What time it really is. A Pi has no clock battery, and a wrong date would read as weeks of silence."""
+
+from datetime import date
+
+from nightrounds.messages import Message
+from nightrounds.sessions import day_number
+
+TOLERANCE = 300
+"""Seconds of disagreement that are put down to a slow reply."""
+LONGEST_SWITCHED_OFF = 366 * 86_400
+PLAUSIBLE_DAYS = range(day_number(date(1990, 1, 1)), day_number(date(2200, 1, 1)))
+
+
+class Anchor(Message):
+    """It was `time` when this boot had lasted `uptime` seconds. Unless `sure`, it was that or later."""
+
+    boot: str
+    uptime: float
+    time: float
+    sure: bool = True
+
+
+def carried(anchor: Anchor, boot: str, uptime: float) -> tuple[float, bool]:
+    """The time by the uptime alone, and whether that is exact or only the earliest that it can be."""
+    if boot != anchor.boot:
+        return anchor.time + uptime, False
+    return anchor.time + max(uptime - anchor.uptime, 0), anchor.sure and uptime >= anchor.uptime
+
+
+def reckoned(anchor: Anchor | None, boot: str, uptime: float, wall: float) -> tuple[float, bool]:
+    """The best guess, and whether it is sure. The wall clock counts only after a reboot, if it can be right."""
+    if anchor is None:
+        return wall, False
+    earliest, sure = carried(anchor, boot, uptime)
+    return wall if not sure and 0 <= wall - earliest <= LONGEST_SWITCHED_OFF else earliest, sure
+
+
+def is_plausible(time: float) -> bool:
+    return int(time // 86_400) in PLAUSIBLE_DAYS
