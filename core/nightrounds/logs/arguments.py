@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -11,7 +12,7 @@ import typer
 from nightrounds.errors import InputError
 from nightrounds.logs.data import Log, Table
 from nightrounds.logs.options import ReadOptions
-from nightrounds.sessions import day_number
+from nightrounds.sessions import date_of, day_number
 from nightrounds.study import Study, load_study
 from nightrounds.terminal import console
 
@@ -63,13 +64,19 @@ def _read(source: Any, study: Study) -> tuple[Study, Log | Table]:
             )
         if source is not None:
             return study, read_log(source, study.data)
-        log = synthetic.cohort(study.seed)
-        return study, log.before(day_number(study.data.until) + 1) if study.data.until else log
+        return study, _cut(synthetic.cohort(study.seed), study.data.until)
     if source is None:
         raise InputError("The synthetic cohort is an activity log. For the table task, name a file or a folder.")
     options = study.data.model_copy(update={"features": study.data.features or study.table.features})
     table = read_table(source, options, classes=study.table.classes)
     return study.changed(task="table", table={"features": table.features, "classes": table.classes}), table
+
+
+def _cut(cohort: Log, until: date | None) -> Log:
+    first, last = date_of(cohort.first_day), date_of(cohort.last_day)
+    if until and not first <= until <= last:
+        raise InputError(f"The synthetic cohort runs from {first} to {last}, so --until must be in that time.")
+    return cohort.before(day_number(until) + 1) if until else cohort
 
 
 def _shared_options() -> list[inspect.Parameter]:

@@ -4,7 +4,7 @@ A row with a missing or non-numeric feature is set aside. Nothing is filled in, 
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -21,6 +21,8 @@ from nightrounds.logs.sources import Source
 from nightrounds.synthetic import ID_PREFIX
 
 MOST_FEATURES, MOST_CLASSES = 1000, 50
+TEXT_COLUMN = 0.1  # with a larger share of numbers, a column is a feature, and its other cells are faults
+RARE_CLASS = 3
 INDEX_NAME = re.compile(r"(unnamed\d*|index|idx|level0|indexlevel0|row(s|id|no|num|number|index|names?)?)")
 ID_NAME = re.compile(r".*([\W_](id|ID|Id)|[a-z](ID|Id))")
 WITH_UNIT = r"^([$€£]\s?-?[0-9][0-9.,]*|-?[0-9][0-9.,]*\s?(%|[$€£]|[°\p{L}][\p{L}/]{0,5}))$"
@@ -65,7 +67,9 @@ def table_from(source: Source, options: ReadOptions, classes: tuple[str, ...], l
     _read_labels(rows, layout, classes, labelled)
     if layout.split:
         split = pl.col("split0")
-        rows.frame = rows.frame.with_columns(test=split.str.to_lowercase().replace_strict(SPLITS, default=None))
+        rows.frame = rows.frame.with_columns(
+            test=_tidy_label(split).str.to_lowercase().replace_strict(SPLITS, default=None)
+        )
         rows.set_aside(pl.col("test").is_null(), "with a split that is neither train nor test", split)
         rows.facts["split"] = f"column {layout.split[0]!r}"
     names, codes = rows.participants()
@@ -74,6 +78,10 @@ def table_from(source: Source, options: ReadOptions, classes: tuple[str, ...], l
         classes = tuple(sorted(rows.frame["label"].unique(), key=natural))
         if len(classes) < 2:
             raise InputError(f"Every row of {source.name} has the label {classes[0]!r}. A table needs two classes.")
+        if rare := rows.frame["label"].value_counts().filter(pl.col("count") < RARE_CLASS)["label"].sort().to_list():
+            reading = replace(
+                reading, notes=(*reading.notes, f"Perhaps mistyped, as they are so rare: {listed(rare)}.")
+            )
     ids, owners = ranked(names, codes.to_numpy())
     frame = rows.frame[np.argsort(owners, kind="stable")]
     indexes = {name: index for index, name in enumerate(classes)}
@@ -136,7 +144,7 @@ def _read_features(rows: Rows, layout: _Layout, options: ReadOptions) -> dict[st
     left_out = {"as an index, id, time or split": list(layout.indexes), "as not numeric": []}
     for key, header in list(features.items()):
         text = rows.frame[key]
-        if numbers[key].count() * 2 <= text.count():
+        if numbers[key].count() <= TEXT_COLUMN * text.count():
             with_unit = text.str.contains(WITH_UNIT)
             if with_unit.sum() * 2 > text.count():
                 example = rows.examples(with_unit, pl.col(key))[0]
@@ -160,13 +168,15 @@ def _read_features(rows: Rows, layout: _Layout, options: ReadOptions) -> dict[st
 
 
 def _counts_rows(values: pl.Series, who: pl.Series) -> bool:
-    """Whether a column numbers the rows, of the whole table or of each participant, in whatever order they now are."""
+    """Whether a column counts up in even steps, over the table or each participant, however the rows are sorted."""
     if not (values == values.floor()).all():
         return False
     frame = pl.DataFrame({"value": values, WHO: who}).drop_nulls()
     steps = frame.sort(WHO, "value").select(pl.col("value").diff().over(WHO)).to_series().drop_nulls()
     whole = values.drop_nulls().sort().diff().drop_nulls()
-    return any(len(each) >= 8 and (each > 0).all() and (each == 1).sum() >= 0.9 * len(each) for each in (steps, whole))
+    return any(
+        len(each) >= 8 and (each > 0).all() and (each == each.min()).sum() >= 0.9 * len(each) for each in (steps, whole)
+    )
 
 
 def _read_labels(rows: Rows, layout: _Layout, classes: tuple[str, ...], labelled: bool) -> None:
@@ -204,4 +214,4 @@ def _from_one_hot(headers: list[str]) -> pl.Expr:
 
 
 def _tidy_label(text: pl.Expr) -> pl.Expr:
-    return text.str.normalize("NFC").str.replace(r"^(-?[0-9]+)[.,]0+$", "$1").str.replace_all(r"\p{Cc}", " ")
+    return text.str.normalize("NFKC").str.replace(r"^(-?[0-9]+)[.,]0+$|\.$", "$1").str.replace_all(r"\p{Cc}", " ")

@@ -7,6 +7,7 @@ from nightrounds.errors import InputError
 from nightrounds.logs.rows import Rows
 
 EITHER = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # 1,234 is a little over one, or over a thousand
+NEGATIVE = r"^(?:[\u2212\u2013](.+)|\((.+)\)|(.+)-)$"  # a typeset minus, and accountants' (5) and 5-
 LARGEST = float(np.finfo(np.float32).max)
 TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
@@ -17,7 +18,8 @@ def read_numbers(rows: Rows, names: dict[str, str], decimal: str | None) -> pl.D
     numbers = text.cast(pl.Float64, strict=False)
     semicolons = "semicolons" in rows.facts["format"]
     if semicolons or decimal == "comma" or not numbers.null_count().equals(text.null_count()):
-        cell = pl.all().str.replace_all(r"[\s'\u2019]([0-9]{3})\b", "$1").str.replace("\u2212", "-", literal=True)
+        cell = pl.all().str.normalize("NFKC").str.replace_all(r"[ '\u2019]([0-9]{3})\b", "$1")
+        cell = cell.str.replace(NEGATIVE, "-$1$2$3")
         text = text.select(cell.str.to_lowercase().replace(TRUTHS))
         decimal = decimal or _decimal_mark(rows, text, names, semicolons)
         numbers = text.select(_number(pl.col(name), decimal) for name in names)

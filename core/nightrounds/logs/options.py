@@ -1,6 +1,7 @@
 """How to read a study's data files: the study file's `[data]` table, and the command-line options of the same names."""
 
 import codecs
+import re
 from datetime import date
 from typing import Literal
 from zoneinfo import ZoneInfo
@@ -39,6 +40,14 @@ class ReadOptions(Section):
     ignore_columns: tuple[str, ...] = Field((), description="Columns of a table that are not features.")
     split_column: str | None = Field(None, description="The column that marks a table's rows as train or test.")
     decimal: Literal["point", "comma"] | None = Field(None, description="The decimal mark in numbers such as 1,234.")
+
+    @field_validator("since", "until", mode="before")
+    @classmethod
+    def _written_as_a_date(cls, day: object) -> object:
+        """Pydantic would take a bare number as Unix seconds."""
+        if isinstance(day, int | float) or (isinstance(day, str) and not re.fullmatch(r"\d{4}-\d\d-\d\d", day)):
+            raise ValueError("write the date as YYYY-MM-DD")
+        return day
 
     @field_validator("encoding")
     @classmethod

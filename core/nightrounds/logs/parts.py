@@ -5,11 +5,16 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from nightrounds.errors import InputError
 from nightrounds.logs.columns import tidy
 
 LINE = "line"
 SURPLUS = "surplus"
 BATCH_ROWS = 500_000
+
+
+class EmptyFileError(InputError):
+    """Alone, an empty file is refused. In a folder, it is passed over with a note."""
 
 
 @dataclass(frozen=True)
@@ -18,8 +23,11 @@ class Part:
 
     name: str
     columns: list[str]
-    batches: Iterable[pl.LazyFrame]
-    """Text columns called "0", "1" and so on; `LINE`; and `SURPLUS`, which holds any cell beyond the header's."""
+    batches: Iterable[pl.LazyFrame] | None
+    """Text columns called "0", "1" and so on; `LINE`; and `SURPLUS`, which holds any cell beyond the header's.
+
+    None for an empty file.
+    """
     facts: Mapping[str, str]
     unit: str = "line"
 

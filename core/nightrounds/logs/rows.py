@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -13,12 +14,13 @@ from nightrounds.logs import limits
 from nightrounds.logs.columns import DOUBTFUL_ID, ID, listed, recognised, required
 from nightrounds.logs.data import Reading, SetAside
 from nightrounds.logs.options import ReadOptions
-from nightrounds.logs.parts import BATCH_ROWS, LINE, SURPLUS, Part
+from nightrounds.logs.parts import LINE, SURPLUS, Part
 from nightrounds.logs.sources import Source
 
 WHO, FILE = "who", "file"
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "null", "NULL", "None", "<NA>", r"\N", "-", ".")
 EXAMPLES = 3
+BATCH_CELLS = 1_000_000
 ROUNDED_BY_EXCEL = r"^\d([.,]\d{1,5})?E\+\d+$"
 
 Chooser = Callable[[Part, int | None], Mapping[str, int]]
@@ -86,48 +88,76 @@ def gather(
     """`choose` names the columns to keep from each part, given its id column. `compact` shrinks each batch."""
     rows = Rows(source.name, pl.DataFrame(), [], {}, [])
     ids = pl.Categorical(pl.Categories.random())
-    done: list[pl.DataFrame] = []
-    waiting: list[pl.DataFrame] = []
+
+    def shrink(batch: pl.DataFrame) -> pl.DataFrame:
+        batch = compact(batch.with_columns(pl.col(WHO).cast(ids), pl.col(SURPLUS).str.strip_chars() != ""))
+        limits.check(distinct_so_far(batch[WHO]), limits.PARTICIPANTS, "ids", source.name)
+        return batch
+
+    shrinking: list[Future[pl.DataFrame]] = []
+    with ThreadPoolExecutor(1) as worker:  # it shrinks one batch while the next is parsed
+        for batch in _joined(_batches(rows, source, options, choose)):
+            if shrinking:
+                shrinking[-1].result()
+            shrinking.append(worker.submit(shrink, batch))
+    if not shrinking:
+        raise InputError(f"{source.name} has no rows.")
+    rows.frame = pl.concat(each.result() for each in shrinking)
+    rows.facts["rows"] = f"{rows.frame.height:,}"
+    rows.set_aside(pl.col(SURPLUS), "with more cells than the header, as from a separator inside an unquoted cell")
+    _clean_ids(rows)
+    return rows
+
+
+def _batches(rows: Rows, source: Source, options: ReadOptions, choose: Chooser) -> Iterator[pl.DataFrame]:
     owners: Sequence[str] = ()
-    count = flushed = 0
-
-    def flush() -> None:
-        batch = pl.concat(waiting).with_columns(pl.col(WHO).cast(ids), pl.col(SURPLUS).str.strip_chars() != "")
-        done.append(compact(batch))
-        limits.check(done[-1][WHO].to_physical().to_frame().max().item() or 0, limits.PARTICIPANTS, "ids", source.name)
-        waiting.clear()
-
+    count, empty = 0, []
     for index, part in enumerate(source.parts(options)):
-        if index == 0:
+        rows.places.append(f"{listed([part.name])}, {part.unit}" if source.folder else part.unit)
+        empty.append(part.name)
+        if part.batches is None:
+            continue
+        if not rows.facts:
             rows.facts.update(part.facts)
             owners = _describe_ids(rows, source, part, options)
         who = None if owners else required(part.columns, ID, options, part.name)
         chosen = {name: pl.col(str(column)).str.strip_chars() for name, column in choose(part, who).items()}
         chosen |= {WHO: pl.lit(owners[index]) if owners else pl.col(str(who)), FILE: pl.lit(index, pl.UInt32)}
-        rows.places.append(f"{listed([part.name])}, {part.unit}" if source.folder else part.unit)
-        for batch in part.batches:
-            waiting.append(batch.select(LINE, SURPLUS, **chosen).collect(engine="in-memory"))
-            count += waiting[-1].height
+        before = count
+        for cells in part.batches:
+            batch = cells.select(LINE, SURPLUS, **chosen).collect(engine="in-memory")
+            count += batch.height
             limits.check(count, limits.ROWS, "rows", source.name)
-            if (count - flushed) * len(chosen) >= BATCH_ROWS:
-                flush()
-                flushed = count
-    if not count:
-        raise InputError(f"{source.name} has a header, but no rows.")
-    if waiting:
-        flush()
-    rows.frame = pl.concat(done)
-    rows.facts["rows"] = f"{count:,}"
-    rows.set_aside(pl.col(SURPLUS), "with more cells than the header, as from a separator inside an unquoted cell")
-    _clean_ids(rows)
-    return rows
+            yield batch
+        if count > before:
+            empty.pop()
+    if empty:
+        rows.notes.append(f"Found no rows in {listed(empty, 5)}.")
+
+
+def _joined(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Puts small files together, since each batch has a fixed cost."""
+    waiting, cells = [], 0
+    for batch in batches:
+        waiting.append(batch)
+        cells += batch.height * batch.width
+        if cells >= BATCH_CELLS:
+            yield pl.concat(waiting, rechunk=len(waiting) > 8)
+            waiting, cells = [], 0
+    if cells:
+        yield pl.concat(waiting, rechunk=True)
+
+
+def distinct_so_far(values: pl.Series) -> int:
+    """At least how many values this categorical column's batches have held, as codes are given out in order."""
+    return (values.to_physical().to_frame().max().item() or 0) + 1
 
 
 def coded(values: pl.Series) -> tuple[list[str], pl.Series]:
     """A categorical column's distinct values, and each row's index into them."""
     distinct = values.unique().drop_nulls()
     codes = distinct.to_physical()
-    lookup = pl.zeros((codes.to_frame().max().item() or 0) + 1, pl.UInt32, eager=True)
+    lookup = pl.zeros(distinct_so_far(distinct), pl.UInt32, eager=True)
     lookup.scatter(codes, pl.int_range(len(codes), dtype=pl.UInt32, eager=True))
     return distinct.to_list(), lookup.gather(values.to_physical())
 

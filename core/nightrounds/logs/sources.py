@@ -13,7 +13,7 @@ import polars as pl
 from nightrounds.errors import InputError
 from nightrounds.logs import limits
 from nightrounds.logs.options import ReadOptions
-from nightrounds.logs.parts import Part, frame_part
+from nightrounds.logs.parts import EmptyFileError, Part, frame_part
 from nightrounds.logs.text import text_part
 
 DATA_FILE = re.compile(r"\.((csv|tsv|txt|json|jsonl|ndjson)(\.gz)?|parquet|xlsx|xlsm|xls)$", re.IGNORECASE)
@@ -46,7 +46,13 @@ class Source:
             limits.check(self.frame.height, limits.ROWS, "rows", self.name)
             yield frame_part(self.frame.lazy(), self.frame.height, self.name, "DataFrame")
         for path in self.files:
-            yield _file_part(path, path.relative_to(self.folder).as_posix() if self.folder else path.name, options)
+            name = path.relative_to(self.folder).as_posix() if self.folder else path.name
+            try:
+                yield _file_part(path, name, options)
+            except EmptyFileError:
+                if self.folder is None:
+                    raise
+                yield Part(name, [], None, {})
 
     @property
     def nested(self) -> bool:

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -17,11 +18,12 @@ from nightrounds.errors import InputError
 from nightrounds.logs import limits
 from nightrounds.logs.columns import HEADER_WITHIN, find_header, tidy
 from nightrounds.logs.options import ReadOptions
-from nightrounds.logs.parts import LINE, SURPLUS, Part, numbered, text_cells, without_empty_rows
+from nightrounds.logs.parts import LINE, SURPLUS, EmptyFileError, Part, numbered, text_cells, without_empty_rows
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 BLOCK_CHARACTERS = 4_000_000
 BLOCK_CELLS = 50_000_000
+NUMBER_OR_TIME = re.compile(r"-?[0-9][0-9./:TZ +-]{3,}")
 ENCODING_HINT = "Name its encoding with --encoding: cp1252 for Excel's CSV on Windows, utf-16 for its Unicode text."
 
 
@@ -31,13 +33,16 @@ def text_part(path: Path, name: str, options: ReadOptions, *, zipped: bool) -> P
     with file.open() as stream:
         head = list(islice(file.lines(stream), HEADER_WITHIN))
     if any("\0" in line for line in head):
-        raise InputError(f"{name} is not {options.encoding} text. {ENCODING_HINT}")
+        raise InputError(f"{name} holds NUL bytes, so it is not {options.encoding} text. {ENCODING_HINT}")
     start = "".join(line.strip() for line in head)[:2]
+    if not start and len(head) == HEADER_WITHIN:
+        raise InputError(f"{name} has no header in its first {HEADER_WITHIN} lines.")
     if not start:
-        raise InputError(f"{name} is empty.")
+        raise EmptyFileError(f"{name} is empty.")
     if start == "[{":
         raise InputError(f"{name} is one JSON array. Save it as JSON Lines, with one object on each line.")
-    return _json_part(file) if start == '{"' or start == "{ " else _delimited_part(file, head, options)
+    is_json = start in ('{"', "{ ") or path.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson"))
+    return _json_part(file) if is_json else _delimited_part(file, head, options)
 
 
 class _TextFile:
@@ -143,10 +148,18 @@ def _row_by_row(
         while line <= until:
             if row := next(reader):
                 rows.append([line, *(row + padding)[: len(names)]])
+            if done + reader.line_num > line and _swallows_rows(row, separator, len(names) - 1):
+                raise csv.Error(f"the rows up to line {done + reader.line_num:,} are inside one cell")
             line = done + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{name}, line {line:,}: a quote is unclosed or out of place ({error}).") from None
     return pl.DataFrame(rows, {LINE: pl.UInt32, **dict.fromkeys(names, pl.String)}, orient="row"), line - 1
+
+
+def _swallows_rows(row: list[str], separator: str, width: int) -> bool:
+    """Two stray quotes, such as ditto marks, make one well-formed cell of all the rows between them."""
+    inner = (line.split(separator) for cell in row for line in cell.split("\n")[1:])
+    return any(len(cells) == width > 1 and any(map(NUMBER_OR_TIME.fullmatch, cells)) for cells in inner)
 
 
 def _json_part(file: _TextFile) -> Part:

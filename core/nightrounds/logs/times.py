@@ -9,7 +9,7 @@ import polars as pl
 from nightrounds.errors import InputError
 from nightrounds.logs.dates import ORDERS, read_dates
 from nightrounds.logs.options import ReadOptions
-from nightrounds.logs.rows import MISSING, ROUNDED_BY_EXCEL, Rows, coded
+from nightrounds.logs.rows import MISSING, ROUNDED_BY_EXCEL, Rows, coded, distinct_so_far
 
 DAY = "day"
 SECONDS_IN_DAY = 86_400
@@ -57,7 +57,7 @@ class Times:
             shift, unknown_zone = _shift(pl.col("clock"), self.written_in_utc)
             written = pl.when(unknown_zone).then(text.str.head(60)).otherwise(written)
         batch = batch.with_columns(date=written.cast(self._dates), number=number, shift=shift)
-        if (batch["date"].to_physical().to_frame().max().item() or 0) > DISTINCT_DATES:
+        if distinct_so_far(batch["date"]) > DISTINCT_DATES:
             example = batch["time"].drop_nulls()[-1][:60]
             raise InputError(f"{self.name} has too many times that cannot be read, such as {example!r}.")
         return batch.drop("time", "clock", strict=False)
@@ -65,11 +65,12 @@ class Times:
     def date(self, rows: Rows) -> None:
         """Adds `DAY`, and sets aside the rows that have none."""
         written, number = pl.col("date"), pl.col("number")
-        rows.set_aside(written.is_null() & number.is_null(), "with no time", fault=False)
+        # A column that the user picked may be one form's among many, as in REDCap, where most rows lack its time.
+        rows.set_aside(written.is_null() & number.is_null(), "with no time", fault=self.options.time_column is None)
         rows.set_aside(written.is_in(["[not completed]"]), "for a survey that was not completed", fault=False)
 
         def place(text: str) -> str:
-            return f"{text!r} ({rows.examples(rows.frame['date'] == text, None)[0]})"
+            return f"{text!r} ({rows.examples(rows.frame['date'].cast(pl.String) == text, None)[0]})"
 
         texts, codes = coded(rows.frame["date"])
         ordered = sorted(texts)  # so that a refusal quotes the same date every time

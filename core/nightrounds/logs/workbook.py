@@ -12,7 +12,7 @@ from nightrounds.errors import InputError
 from nightrounds.logs import limits
 from nightrounds.logs.columns import HEADER_WITHIN, find_header, listed, plain, tidy
 from nightrounds.logs.options import ReadOptions
-from nightrounds.logs.parts import LINE, Part, numbered, without_empty_rows
+from nightrounds.logs.parts import LINE, EmptyFileError, Part, numbered, without_empty_rows
 
 UNPACKED_BYTES = 2 * 10**9
 
@@ -55,7 +55,7 @@ def _choose_sheet(book: fastexcel.ExcelReader, name: str, options: ReadOptions) 
             most, best, chosen = roles, [], (sheet, cells, index)
         best += [sheet] * (roles == most)
     if not best:
-        raise InputError(f"{name} is empty.")
+        raise EmptyFileError(f"{name} is empty.")
     if len(best) > 1:
         raise InputError(f"In {name}, the data could be on any of the sheets {listed(best)}. Name one with --sheet.")
     return chosen
