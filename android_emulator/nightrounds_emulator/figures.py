@@ -60,6 +60,7 @@ class Round:
     note: str | None
     groups_used: int
     groups_dropped: int
+    counted: int
     fates: dict[Fate, int]
     """What became of the phones that were selected."""
     candidate_auc: float | None
@@ -195,7 +196,7 @@ class Figures:
     """The coordinator's own account of what it was doing when the trial ended."""
     last_note: str | None
     loss_in_rounds: float | None
-    """The share of the selected phones, declines aside, whose upload did not arrive whole and in time."""
+    """The share of the selected phones, declines aside, that dropped out of their work, even if they later recovered."""
     withdrawn: int
     quality: dict[Group, Quality]
     availability: Availability

@@ -4,10 +4,11 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from math import inf
 from random import Random
 from time import thread_time
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import httpx
 
@@ -21,19 +22,25 @@ LATENCY_SECONDS, TIMEOUT_SECONDS = 0.08, 30.0
 UPLINK_SHARE = 0.25
 
 _calling: ContextVar["Line"] = ContextVar("line")
+_parsed = lru_cache(maxsize=64)(httpx.URL)
+_WAIT = {"timeout": httpx.Timeout(60).as_dict()}
 
 
-class Network(httpx.BaseTransport):
-    """The transport of the one HTTP client that all phones share. A request goes by the line of the calling phone."""
+class Network(httpx.Client):
+    """The one HTTP client that all phones share. A request goes by the line of the calling phone.
+
+    Devices use no cookies, redirects or relative addresses, and leaving those out saves a tenth of a trial's time.
+    """
 
     def __init__(self, real: httpx.BaseTransport, is_down: Callable[[], bool] = bool) -> None:
+        super().__init__(transport=real, trust_env=False)
         self.real, self.is_down = real, is_down
 
-    def handle_request(self, request: httpx.Request) -> httpx.Response:
-        return _calling.get().carry(request, self)
+    def build_request(self, method: str, url: httpx.URL | str, **parts: Any) -> httpx.Request:
+        return httpx.Request(method, _parsed(url), content=parts["content"], headers=parts["headers"], extensions=_WAIT)
 
-    def close(self) -> None:
-        self.real.close()
+    def send(self, request: httpx.Request, **_: Any) -> httpx.Response:
+        return _calling.get().carry(request, self)
 
 
 class Line:
@@ -86,7 +93,7 @@ class Line:
         record.received_bytes += received
         if selected:
             self._work()
-        return httpx.Response(response.status_code, headers=response.headers, stream=httpx.ByteStream(content))
+        return response
 
     def _note(self, action: bytes, content: bytes) -> bool:
         """Records what the coordinator answered, whether or not the phone will hear it. True for an assignment."""
@@ -117,7 +124,9 @@ class Line:
                 seal = self._random.randbytes(len(seal))
             case _:
                 return request
-        return httpx.Request(request.method, request.url, headers=request.headers, content=seal + words)
+        return httpx.Request(
+            request.method, request.url, headers=request.headers, content=seal + words, extensions=_WAIT
+        )
 
     def _take(self, seconds: float) -> None:
         if not self._perfect:

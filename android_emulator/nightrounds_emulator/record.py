@@ -8,9 +8,10 @@ from typing import Literal, get_args
 
 from nightrounds.messages import Kind
 
-Fate = Literal["counted", "surplus", "declined", "interrupted", "timed_out", "stopped", "link_lost"]
+Fate = Literal["counted", "recovered", "surplus", "declined", "interrupted", "timed_out", "stopped", "link_lost"]
 FATES: tuple[Fate, ...] = get_args(Fate)
 LOSSES: tuple[Fate, ...] = ("interrupted", "timed_out", "stopped", "link_lost")
+COUNTED: tuple[Fate, ...] = ("counted", "recovered")
 
 
 @dataclass(slots=True)
@@ -21,7 +22,8 @@ class Selection:
     kind: Kind
     at: float
     fate: Fate = "interrupted"
-    """`surplus` arrived whole after the round had closed. A phone that is never heard of again was interrupted."""
+    """A `recovered` phone was lost, but tried again while the round was still open. A `surplus` upload arrived without
+    mishap after it had closed."""
     troubled: bool = False
     """Whether anything has gone wrong, so that an upload which then comes too late is a loss and not a surplus."""
     ineligible: bool = False
@@ -33,7 +35,7 @@ class Selection:
 
     def arrive(self, *, counted: bool) -> None:
         if counted:
-            self.fate = "counted"
+            self.fate = "recovered" if self.troubled else "counted"
         elif self.fate in LOSSES and not self.troubled:
             self.fate = "surplus"
 
@@ -52,4 +54,4 @@ class PhoneRecord:
 
     @property
     def contributions(self) -> list[Selection]:
-        return [each for each in self.selections if each.fate == "counted"]
+        return [each for each in self.selections if each.fate in COUNTED]

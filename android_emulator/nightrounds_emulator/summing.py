@@ -21,7 +21,7 @@ from nightrounds_emulator.figures import CLOSE_ENOUGH, Figures, Night, Round, Su
 from nightrounds_emulator.judge import Judge
 from nightrounds_emulator.phone import Phone
 from nightrounds_emulator.plans import Span
-from nightrounds_emulator.record import FATES, LOSSES, Fate, Selection
+from nightrounds_emulator.record import COUNTED, FATES, LOSSES, Fate, Selection
 from nightrounds_emulator.result import TrialResult
 from nightrounds_emulator.scenario import Scenario
 from nightrounds_emulator.services import Services
@@ -71,7 +71,7 @@ def sum_up(run: Run, services: Services) -> TrialResult:
         held_out_rows=run.cohort.held_rows is not None,
         rounds=services.state.steps,
         nights=run.span.nights,
-        contributions=sum(each.fate == "counted" for each in selections),
+        contributions=sum(each.fate in COUNTED for each in selections),
         ineligible_contributions=sum(each.ineligible for each in selections),
         auc=headline.auc,
         rule_auc=headline.rule_auc,
@@ -82,7 +82,7 @@ def sum_up(run: Run, services: Services) -> TrialResult:
         nights_to_useful=next((each.night for each in by_night if (each.release_auc or -1) >= useful), None),
         status=status.reason,
         last_note=status.last_note,
-        loss_in_rounds=sum(fates[fate] for fate in LOSSES) / asked if asked else None,
+        loss_in_rounds=sum(fates[fate] for fate in (*LOSSES, "recovered")) / asked if asked else None,
         withdrawn=departures["withdraws"],
         quality=quality,
         availability=fleet_figures.availability(run.phones, run.span),
@@ -118,6 +118,7 @@ def _rounds(run: Run, closed: Sequence[Row[Any]], selections: Sequence[Selection
             note=row.note,
             groups_used=row.groups_used,
             groups_dropped=row.groups_dropped,
+            counted=sum(fates[row.number][fate] for fate in COUNTED),
             fates={fate: fates[row.number][fate] for fate in FATES},
             candidate_auc=run.candidate_aucs.get(row.number),
         )
@@ -129,7 +130,7 @@ def _nights(
     noons = np.array([run.span.noon(night) for night in range(run.span.nights + 1)])
     trained = [each for each in by_round if each.kind == "train" and each.outcome == "completed"]
     rounds = np.histogram([noons[0] + each.closed_hours * HOUR for each in trained], noons)[0]
-    counted = np.histogram([each.at for each in selections if each.fate == "counted"], noons)[0]
+    counted = np.histogram([each.at for each in selections if each.fate in COUNTED], noons)[0]
     aucs = {release.version: run.judge.auc(bundle) for release, bundle in releases}
     for night, so_far in enumerate(rounds.cumsum().tolist()):
         version = max((each.version for each, _ in releases if each.released_at <= noons[night + 1]), default=None)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from datetime import date
 from zoneinfo import ZoneInfo
 
-import httpx
 import numpy as np
 
 from nightrounds.addresses import Invitation
@@ -18,6 +17,7 @@ from nightrounds.study import Study, load_study
 from nightrounds_emulator.clock import VirtualClock
 from nightrounds_emulator.cohort import Cohort, split_cohort, synthetic_log
 from nightrounds_emulator.judge import Judge
+from nightrounds_emulator.loopback import LoopbackTransport
 from nightrounds_emulator.network import Network
 from nightrounds_emulator.phone import JOB_LIMIT, Phone, World
 from nightrounds_emulator.plans import Plan, Span, plan_phones
@@ -88,9 +88,8 @@ def started(
     outages = Outages(scenario.faults.outages, start, clock)
     with ExitStack() as stack:
         services = stack.enter_context(serving(study, bundle, outages, start_from, port))
-        network = Network(httpx.HTTPTransport(), lambda: clock.now > start and outages.is_down("coordinator"))
-        http = stack.enter_context(httpx.Client(transport=network, trust_env=False, timeout=None))
-        world = World(clock, http, cohort, scenario, services.tick_if_due)
+        network = Network(LoopbackTransport(services.url), lambda: clock.now > start and outages.is_down("coordinator"))
+        world = World(clock, stack.enter_context(network), cohort, scenario, services.tick_if_due)
         phones = [Phone(plan, invitation, world) for plan, invitation in _invited(services, cohort, plans)]
         for phone in phones:
             stack.callback(phone.device.close)
@@ -131,6 +130,8 @@ class Trial:
 
     def _is_settled(self) -> bool:
         schedule = self.services.state.schedule
+        if self.services.state.paused:
+            return False
         if schedule.resting_since is not None or schedule.cycle > 1:
             return True
         completed = [each.closed_at for each in self.services.closed_rounds() if each.outcome == "completed"]

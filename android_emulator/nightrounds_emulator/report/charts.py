@@ -17,6 +17,7 @@ from nightrounds_emulator.report.wording import FATE_NAMES
 INK, GREY, PALE, BLUE, AMBER, GREEN = "#1d2433", "#66708a", "#c5cbdb", "#3b4cc0", "#c76a00", "#0b8468"
 FATE_COLOURS: dict[Fate, str] = {
     "counted": BLUE,
+    "recovered": "#3fb6a8",
     "surplus": "#a9b4ee",
     "declined": "#d9dce6",
     "interrupted": "#f0c33c",

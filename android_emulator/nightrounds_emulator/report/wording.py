@@ -5,6 +5,7 @@ from nightrounds_emulator.record import Fate
 MISSING = "\N{EN DASH}"
 FATE_NAMES: dict[Fate, str] = {
     "counted": "counted",
+    "recovered": "lost, but counted on a later try",
     "surplus": "not needed: the round had closed",
     "declined": "declined: nothing to give",
     "interrupted": "lost: a condition ended",
