@@ -1,0 +1,1 @@
+"""Drives the sample app on Android emulators and phones, through adb."""

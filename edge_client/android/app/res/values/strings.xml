@@ -1,0 +1,37 @@
+<?xml version="1.0" encoding="utf-8"?>
+<resources>
+    <string name="app_name">Nightrounds</string>
+
+    <string name="join_title">Join a study</string>
+    <string name="join_about">Your activity stays on this phone. Open the link that your study team gave you, or fill in these two boxes.</string>
+    <string name="address">The study\'s address</string>
+    <string name="code">Your code</string>
+    <string name="join">Join</string>
+    <string name="joining">Joining…</string>
+    <string name="already_joined">This phone is already in a study, so the link was not used.</string>
+
+    <string name="consent_train">Help the study learn overnight, while my phone charges on Wi-Fi</string>
+    <string name="consent_share">Let my care team see how I am getting on</string>
+
+    <string name="too_early">We are still getting to know you.</string>
+    <string name="too_early_about">Note each activity here. In about a week, you will see how you are getting on.</string>
+    <string name="low">You are keeping a good rhythm.</string>
+    <string name="low_about">Carry on as you are.</string>
+    <string name="raised">Things may be a little quieter.</string>
+    <string name="raised_about">One small activity this week would help.</string>
+    <string name="high">It may be hard to keep going just now.</string>
+    <string name="high_about">That happens to many people. Your care team would be glad to hear from you.</string>
+    <string name="not_medical">This is an estimate of your routine, and says nothing about your health.</string>
+
+    <string name="log">I did an activity</string>
+    <string name="logged">Noted. Well done.</string>
+
+    <string name="withdraw">Leave the study</string>
+    <string name="withdraw_about">Everything about the study will be erased from this phone, and your care team will no longer see how you are getting on. You would need a new code to join again.</string>
+    <string name="stay">Stay</string>
+    <string name="withdrawn">You have left the study. Thank you for taking part.</string>
+    <string name="withdrawal_waits">You have left, and your data is erased from this phone. Please keep the app until it is next online, so that it can tell the study.</string>
+
+    <string name="unreachable">The study cannot be reached just now. Please try again later.</string>
+    <string name="failed">That did not work. %1$s</string>
+</resources>

@@ -1,0 +1,78 @@
+package org.nightrounds.sample;
+
+import android.content.BroadcastReceiver;
+import android.content.Context;
+import android.content.Intent;
+import com.google.gson.JsonObject;
+import java.io.IOException;
+import java.time.LocalDate;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import org.nightrounds.Consent;
+import org.nightrounds.Device;
+import org.nightrounds.Invitation;
+import org.nightrounds.Risk;
+import org.nightrounds.Status;
+import org.nightrounds.android.Nightrounds;
+
+/** Takes orders from {@code nightrounds adb}, and answers with the app's state. Leave it out of an app for patients. */
+public final class DriverReceiver extends BroadcastReceiver {
+    @Override
+    public void onReceive(Context context, Intent intent) {
+        PendingResult result = goAsync();
+        MainActivity.BACKGROUND.execute(() -> {
+            JsonObject reply = new JsonObject();
+            try {
+                obey(context, intent, reply);
+            } catch (IOException | RuntimeException failure) {
+                reply.addProperty("error", String.valueOf(failure.getMessage()));
+            }
+            result.setResultData(reply.toString());
+            result.finish();
+        });
+    }
+
+    private static void obey(Context context, Intent intent, JsonObject reply) throws IOException {
+        Device device = Nightrounds.device(context);
+        // Read first, so that a job which starts at once is not counted among the earlier ones.
+        reply.addProperty("runs", device.status().turns);
+        switch (intent.getAction()) {
+            case "enrol":
+                Consent consent = new Consent(true, Boolean.parseBoolean(intent.getStringExtra("share")));
+                device.enrol(Invitation.fromLink(intent.getStringExtra("link")), consent);
+                // Only now, so that a phone which is already in a study keeps its own history.
+                device.importHistory(history(intent.getStringExtra("days")));
+                device.sync();
+                break;
+            case "schedule":
+                Nightrounds.trainSoon(context);
+                break;
+            case "withdraw":
+                device.withdraw();
+                break;
+            default:
+                break;
+        }
+        Status status = device.status();
+        Risk risk = device.risk();
+        reply.addProperty("study", status.study);
+        reply.addProperty("url", status.url);
+        reply.addProperty("events", status.events);
+        reply.addProperty("uploads", status.uploads);
+        reply.addProperty("last_run", status.lastOutcome);
+        reply.addProperty("state", risk.state);
+        reply.addProperty("risk", risk.risk);
+        reply.addProperty("band", risk.band);
+    }
+
+    /** From {@code day:events} pairs, with days counted from 1970. */
+    private static List<LocalDate> history(String days) {
+        List<LocalDate> events = new ArrayList<>();
+        for (String pair : days == null ? new String[0] : days.split(",")) {
+            String[] parts = pair.split(":");
+            events.addAll(Collections.nCopies(Integer.parseInt(parts[1]), LocalDate.ofEpochDay(Long.parseLong(parts[0]))));
+        }
+        return events;
+    }
+}

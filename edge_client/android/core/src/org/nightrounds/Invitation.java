@@ -1,0 +1,72 @@
+package org.nightrounds;
+
+import java.io.UnsupportedEncodingException;
+import java.net.URI;
+import java.net.URISyntaxException;
+import java.net.URLDecoder;
+import java.util.HashMap;
+import java.util.Map;
+
+/** What a participant needs to join a study. */
+public final class Invitation {
+    private static final String START = "nightrounds://enrol?";
+
+    /** The coordinator's address, without a final slash. */
+    public final String url;
+    public final String code;
+    /** The key holder's public key, for the device to check; or null, to pin whichever the coordinator names. */
+    public final String key;
+
+    public Invitation(String url, String code, String key) throws RefusedException {
+        this.url = checked(url.trim().replaceAll("/+$", ""));
+        this.code = code.trim();
+        this.key = key;
+        if (!this.code.matches("[0-9A-Za-z -]{1,64}")) {
+            throw new RefusedException("bad_code", "An enrolment code is four groups of four letters and digits.");
+        }
+    }
+
+    /** Reads a link as {@code nightrounds invite} writes it. */
+    public static Invitation fromLink(String link) throws RefusedException {
+        String query = link.trim().startsWith(START) ? link.trim().substring(START.length()) : "";
+        Map<String, String> fields = new HashMap<>();
+        try {
+            for (String field : query.split("&")) {
+                int equals = field.indexOf('=');
+                if (equals > 0 && equals < field.length() - 1) {
+                    fields.put(field.substring(0, equals), URLDecoder.decode(field.substring(equals + 1), "UTF-8"));
+                }
+            }
+        } catch (IllegalArgumentException | UnsupportedEncodingException malformed) {
+            fields.clear();
+        }
+        if (!fields.containsKey("url") || !fields.containsKey("code")) {
+            throw new RefusedException("bad_link", "This is not an enrolment link, which starts with " + START + "url=");
+        }
+        return new Invitation(fields.get("url"), fields.get("code"), fields.get("key"));
+    }
+
+    private static String checked(String url) throws RefusedException {
+        URI parts;
+        try {
+            parts = new URI(url);
+        } catch (URISyntaxException malformed) {
+            throw notAnAddress();
+        }
+        boolean plain = "http".equalsIgnoreCase(parts.getScheme());
+        boolean usable = (plain || "https".equalsIgnoreCase(parts.getScheme())) && parts.getHost() != null
+                && parts.getPort() != 0 && parts.getPort() < 65_536;
+        if (!usable || parts.getUserInfo() != null || parts.getQuery() != null || parts.getFragment() != null) {
+            throw notAnAddress();
+        }
+        // By its spelling alone, so that no name server has a say.
+        if (plain && !parts.getHost().matches("localhost|\\[::1]|127(\\.\\d{1,3}){3}")) {
+            throw new RefusedException("bad_address", "Plain HTTP is refused. The address must start with https://.");
+        }
+        return url;
+    }
+
+    private static RefusedException notAnAddress() {
+        return new RefusedException("bad_address", "This is not an address such as https://study.example.org.");
+    }
+}

@@ -1,0 +1,101 @@
+package org.nightrounds;
+
+import java.io.ByteArrayOutputStream;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.OutputStream;
+import java.net.HttpURLConnection;
+import java.net.Proxy;
+import java.net.URI;
+import java.net.URL;
+import org.nightrounds.Messages.Problem;
+
+/** A device's calls to its coordinator. Every one of them is safe to repeat. */
+final class Link {
+    private static final String PROTOCOL = "1";
+    private static final int LARGEST_REPLY = 64_000_000;
+    private static final int CONNECT_MILLIS = 15_000;
+    private static final int READ_MILLIS = 60_000;
+
+    private final String url;
+    private final String token;
+
+    Link(Memory memory) {
+        url = memory.url;
+        token = memory.token;
+    }
+
+    <T extends Json.Mapped> T ask(String method, String path, Object body, Class<T> reply) throws IOException {
+        return parsed(send(method, path, body), reply);
+    }
+
+    /** The body is a message, bytes or null. */
+    byte[] send(String method, String path, Object body) throws IOException {
+        int status;
+        byte[] content;
+        try {
+            HttpURLConnection connection = open(method, path);
+            if (body != null) {
+                boolean raw = body instanceof byte[];
+                connection.setRequestProperty("Content-Type", raw ? "application/octet-stream" : "application/json");
+                connection.setDoOutput(true);
+                try (OutputStream out = connection.getOutputStream()) {
+                    out.write(raw ? (byte[]) body : Json.write(body));
+                }
+            }
+            status = connection.getResponseCode();
+            try (InputStream in = status < 400 ? connection.getInputStream() : connection.getErrorStream()) {
+                content = read(in);
+            }
+        } catch (IOException failure) {
+            throw new UnreachableException("Cannot reach " + url + ": " + failure.getMessage(), failure);
+        }
+        if (status / 100 == 2) {
+            return content;
+        }
+        Problem problem = parsed(content, Problem.class);
+        if (status / 100 == 4 && status != 429) {
+            throw new RefusedException(problem.error, problem.detail);
+        }
+        throw new UnreachableException(problem.detail, null);
+    }
+
+    private HttpURLConnection open(String method, String path) throws IOException {
+        URL target = URI.create(url + path).toURL();
+        // The phone's proxy sees nothing inside TLS. Plain HTTP is for loopback, and must not leave through one.
+        boolean plain = target.getProtocol().equals("http");
+        HttpURLConnection connection =
+                (HttpURLConnection) (plain ? target.openConnection(Proxy.NO_PROXY) : target.openConnection());
+        connection.setRequestMethod(method);
+        connection.setInstanceFollowRedirects(false);
+        connection.setUseCaches(false);
+        connection.setConnectTimeout(CONNECT_MILLIS);
+        connection.setReadTimeout(READ_MILLIS);
+        connection.setRequestProperty("Authorization", "Bearer " + token);
+        connection.setRequestProperty("Nightrounds-Protocol", PROTOCOL);
+        connection.setRequestProperty("Accept-Encoding", "identity");
+        connection.setRequestProperty("User-Agent", "nightrounds"); // Android's default names the phone's model
+        return connection;
+    }
+
+    private <T extends Json.Mapped> T parsed(byte[] content, Class<T> type) throws UnreachableException {
+        try {
+            return Json.read(content, type);
+        } catch (IOException portal) {
+            throw new UnreachableException(url + " did not answer as a coordinator does.", portal);
+        }
+    }
+
+    private static byte[] read(InputStream in) throws IOException {
+        ByteArrayOutputStream content = new ByteArrayOutputStream();
+        byte[] chunk = new byte[16_384];
+        int size;
+        while (in != null && (size = in.read(chunk)) >= 0) {
+            if (content.size() + size > LARGEST_REPLY) {
+                throw new IOException("The reply is over " + LARGEST_REPLY + " bytes.");
+            }
+            content.write(chunk, 0, size);
+        }
+        return content.toByteArray();
+    }
+}

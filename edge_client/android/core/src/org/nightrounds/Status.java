@@ -1,0 +1,33 @@
+package org.nightrounds;
+
+/** Where a device stands, for an app to show. */
+public final class Status {
+    /** The study's name, or null if the device is not enrolled. */
+    public final String study;
+    public final String url;
+    public final Consent consent;
+    /** The coordinator has still to hear of an enrolment, a change of consent or a withdrawal. */
+    public final boolean owesCall;
+    public final int events;
+    public final int uploads;
+    /** The uploads that this device may ever make, and the epsilon that they add up to; null without that limit. */
+    public final Integer budget;
+    public final Double epsilon;
+    /** Calls of {@link Device#work} so far, and how the last one went. */
+    public final int turns;
+    public final String lastOutcome;
+
+    Status(Memory memory) {
+        boolean enrolled = memory.terms != null;
+        study = enrolled ? memory.terms.name : null;
+        url = enrolled ? memory.url : null;
+        consent = new Consent(memory.trains, memory.sharesRisk);
+        owesCall = memory.withdrawing || enrolled && memory.syncedAt == 0;
+        events = memory.events().values().stream().mapToInt(Integer::intValue).sum();
+        uploads = memory.spent;
+        budget = enrolled ? memory.terms.budget : null;
+        epsilon = enrolled ? memory.terms.epsilon : null;
+        turns = memory.turns;
+        lastOutcome = memory.lastOutcome;
+    }
+}

@@ -1,0 +1,204 @@
+package org.nightrounds;
+
+import java.io.IOException;
+import java.security.GeneralSecurityException;
+import java.time.ZonedDateTime;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Base64;
+import java.util.List;
+import java.util.Objects;
+import java.util.function.Supplier;
+import org.nightrounds.Messages.Answer;
+import org.nightrounds.Messages.Assignment;
+import org.nightrounds.Messages.CheckIn;
+import org.nightrounds.Messages.Decline;
+import org.nightrounds.Messages.Receipt;
+import org.nightrounds.Work.Contribution;
+
+/** One turn at training: check in, work, and upload. The device's own limits hold whatever the coordinator asks. */
+final class Turn {
+    private static final List<String> NEVER_ACCEPTED = Arrays.asList("not_selected", "wrong_length", "too_large");
+
+    private final Store store;
+    private final Shelf shelf;
+    private final Supplier<Conditions> conditions;
+    private final Supplier<ZonedDateTime> clock;
+    private final Memory start;
+    private final Link link;
+    private long pause;
+    private String interruption;
+
+    Turn(Store store, Shelf shelf, Supplier<Conditions> conditions, Supplier<ZonedDateTime> clock) throws IOException {
+        this.store = store;
+        this.shelf = shelf;
+        this.conditions = conditions;
+        this.clock = clock;
+        start = store.enrolled();
+        link = new Link(start);
+        pause = start.news.policy.checkInSeconds;
+    }
+
+    Outcome take() throws IOException {
+        Conditions now = conditions.get();
+        List<String> blocked = now.obstacles(start.news.policy, clock.get().getHour());
+        if (blocked.isEmpty() && start.upload != null) {
+            return deliver(start);
+        }
+        if (blocked.isEmpty()) {
+            blocked.addAll(ownLimits(start));
+            Conditions.note(blocked, "no_rows", blocked.isEmpty() && !hasRows());
+        }
+        if (!blocked.isEmpty()) {
+            store.update(start, memory -> memory.obstacles.addAll(blocked));
+            return outcome("not_eligible", blocked.get(0));
+        }
+        Answer answer = link.ask("POST", "/v1/check-in", report(now), Answer.class);
+        pause = answer.retrySeconds;
+        store.update(start, memory -> {
+            memory.obstacles.clear();
+            if (!Objects.equals(answer.release, memory.news.version())) {
+                memory.syncedAt = 0;
+            }
+        });
+        return answer.assignment == null ? outcome("no_work", answer.reason) : fulfil(answer.assignment);
+    }
+
+    private Outcome fulfil(Assignment assignment) throws IOException {
+        String objection = objection(store.enrolled(), assignment);
+        if (objection != null) {
+            return decline(assignment, objection);
+        }
+        List<Bundle> bundles = new ArrayList<>();
+        try {
+            for (Messages.Files files : assignment.bundles) {
+                bundles.add(shelf.open(files, link));
+            }
+            shelf.keepOnly(start.news, assignment.bundles);
+            if (interrupted()) {
+                return outcome("interrupted", interruption);
+            }
+            Contribution given =
+                    Work.contribute(assignment.kind, bundles, counts(), start.trainingEmbedding, assignment.seed);
+            return given == null ? decline(assignment, "no_rows") : give(assignment, given);
+        } catch (RefusedException refusal) {
+            if (!refusal.error.equals("failed")) {
+                throw refusal;
+            }
+            return decline(assignment, "failed");
+        } catch (GeneralSecurityException unusableKey) {
+            return decline(assignment, "failed");
+        } finally {
+            bundles.forEach(Bundle::close);
+        }
+    }
+
+    /** The upload and its cost are saved together, before anything is sent. */
+    private Outcome give(Assignment assignment, Contribution given) throws IOException, GeneralSecurityException {
+        byte[] upload = Masking.upload(given.vector, start.terms, assignment);
+        if (interrupted()) {
+            return outcome("interrupted", interruption);
+        }
+        Memory saved = store.update(start, memory -> {
+            interruption = objection(memory, assignment);
+            if (interruption == null) {
+                memory.finished = assignment.round;
+                memory.upload = Base64.getEncoder().encodeToString(upload);
+                memory.trainingEmbedding = given.embedding;
+                memory.spent++;
+                memory.uploadsTonight = uploadsTonight(memory) + 1;
+                memory.night = night();
+                memory.statisticsSession = assignment.kind.equals("statistics") ? session() : memory.statisticsSession;
+            }
+        });
+        return interruption == null ? deliver(saved) : outcome("interrupted", interruption);
+    }
+
+    private Outcome deliver(Memory saved) throws IOException {
+        Receipt receipt;
+        try {
+            byte[] upload = Base64.getDecoder().decode(saved.upload);
+            receipt = link.ask("PUT", "/v1/rounds/" + saved.finished + "/upload", upload, Receipt.class);
+        } catch (RefusedException refusal) {
+            if (NEVER_ACCEPTED.contains(refusal.error)) {
+                store.update(start, memory -> memory.upload = null);
+            }
+            throw refusal;
+        }
+        store.update(start, memory -> memory.upload = null);
+        return outcome(receipt.counted ? "contributed" : "late", null);
+    }
+
+    private Outcome decline(Assignment assignment, String obstacle) throws IOException {
+        Decline decline = new Decline();
+        decline.obstacle = obstacle;
+        link.send("POST", "/v1/rounds/" + assignment.round + "/decline", decline);
+        store.update(start, memory -> memory.finished = assignment.round);
+        return outcome("declined", obstacle);
+    }
+
+    private CheckIn report(Conditions now) {
+        CheckIn report = new CheckIn();
+        report.idle = now.idle;
+        report.charging = now.charging;
+        report.unmetered = now.unmetered;
+        report.battery = now.battery;
+        report.localHour = clock.get().getHour();
+        report.finished = start.finished;
+        report.obstacles = start.obstacles;
+        return report;
+    }
+
+    private boolean interrupted() {
+        interruption = first(conditions.get().obstacles(start.news.policy, clock.get().getHour()));
+        return interruption != null;
+    }
+
+    private List<String> ownLimits(Memory memory) {
+        List<String> reached = new ArrayList<>();
+        Conditions.note(reached, "no_consent", !memory.trains);
+        Conditions.note(reached, "budget_spent", memory.terms.budget != null && memory.spent >= memory.terms.budget);
+        Conditions.note(reached, "nightly_cap", uploadsTonight(memory) >= memory.news.policy.roundsPerNight);
+        return reached;
+    }
+
+    private String objection(Memory memory, Assignment assignment) {
+        if (!memory.terms.noise.containsKey(assignment.kind)) {
+            return "no_consent";
+        }
+        // Two sums over nearly the same people would reveal their difference.
+        boolean repeated = assignment.kind.equals("statistics") && session() <= memory.statisticsSession;
+        return repeated || assignment.round.equals(memory.finished) ? "already_given" : first(ownLimits(memory));
+    }
+
+    private boolean hasRows() throws IOException {
+        try (Bundle bundle = shelf.untrained(start.news.manifest, link)) {
+            return start.terms.noise.keySet().stream().anyMatch(new Work(bundle, counts(), 0)::can);
+        }
+    }
+
+    private double[] counts() {
+        return start.counts(clock.get().toLocalDate());
+    }
+
+    private int uploadsTonight(Memory memory) {
+        return memory.night == night() ? memory.uploadsTonight : 0;
+    }
+
+    /** A night runs from noon to noon by the wall clock, and so has 23 or 25 hours when the clocks change. */
+    private long night() {
+        return clock.get().toLocalDateTime().minusHours(12).toLocalDate().toEpochDay();
+    }
+
+    private int session() {
+        return Sessions.of(clock.get().toLocalDate());
+    }
+
+    private Outcome outcome(String state, String reason) {
+        return new Outcome(state, pause, reason);
+    }
+
+    private static String first(List<String> obstacles) {
+        return obstacles.isEmpty() ? null : obstacles.get(0);
+    }
+}

@@ -1,0 +1,28 @@
+package org.nightrounds.android;
+
+import android.content.Context;
+import android.content.Intent;
+import android.content.IntentFilter;
+import android.net.ConnectivityManager;
+import android.os.BatteryManager;
+import android.os.PowerManager;
+import org.nightrounds.Conditions;
+
+/** The phone's conditions, measured and never assumed from the fact that a job was started. */
+final class Readings {
+    private Readings() {}
+
+    static Conditions of(Context context, boolean toldToStop) {
+        Intent battery = context.registerReceiver(null, new IntentFilter(Intent.ACTION_BATTERY_CHANGED));
+        battery = battery == null ? new Intent() : battery;
+        double scale = Math.max(1, battery.getIntExtra(BatteryManager.EXTRA_SCALE, 100));
+        PowerManager power = context.getSystemService(PowerManager.class);
+        return new Conditions(
+                !toldToStop && !power.isInteractive(),
+                // Plugged in counts: many phones pause charging at night to spare the battery.
+                battery.getIntExtra(BatteryManager.EXTRA_PLUGGED, 0) != 0,
+                !context.getSystemService(ConnectivityManager.class).isActiveNetworkMetered(),
+                Math.max(0, Math.min(1, battery.getIntExtra(BatteryManager.EXTRA_LEVEL, 0) / scale)),
+                battery.getIntExtra(BatteryManager.EXTRA_HEALTH, 0) != BatteryManager.BATTERY_HEALTH_OVERHEAT);
+    }
+}
