@@ -40,14 +40,14 @@ def read_table(
 
 @contextmanager
 def _opened(source: Any, options: ReadOptions) -> Iterator["Source"]:
-    from polars.exceptions import ComputeError, PanicException
+    from polars.exceptions import PanicException, PolarsError
 
     from nightrounds.logs.sources import Source
 
     opened = Source.of(source, options)
     try:
         yield opened
-    except (ComputeError, PanicException) as error:
+    except (PolarsError, PanicException) as error:
         raise InputError(f"Cannot read {opened.name}: {str(error).splitlines()[0]}.") from error
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or opened.name}: {error.strerror or error}.") from error

@@ -4,6 +4,7 @@ import re
 import zipfile
 import zlib
 from pathlib import Path
+from xml.parsers import expat
 
 import fastexcel
 import polars as pl
@@ -14,7 +15,9 @@ from nightrounds.logs.columns import HEADER_WITHIN, find_header, listed, plain, 
 from nightrounds.logs.options import ReadOptions
 from nightrounds.logs.parts import LINE, EmptyFileError, Part, numbered, without_empty_rows
 
+DAMAGE = (fastexcel.FastExcelError, expat.ExpatError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 UNPACKED_BYTES = 2 * 10**9
+FILLED = re.compile(rb""" r=["']([A-Za-z]{0,20})([0-9]{1,20})["'][^>/]*>""")  # a cell or a row that is not empty
 
 
 def workbook_part(path: Path, name: str, options: ReadOptions) -> Part:
@@ -24,7 +27,7 @@ def workbook_part(path: Path, name: str, options: ReadOptions) -> Part:
         book = fastexcel.read_excel(path.read_bytes())
         sheet, cells, index = _choose_sheet(book, name, options)
         numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except DAMAGE as error:
         problem = str(error).splitlines()[0]
         raise InputError(f"{name} is damaged, locked with a password or not a workbook: {problem}.") from None
     limits.check(cells.width, limits.COLUMNS, "columns", name)
@@ -71,14 +74,18 @@ def _check_archive(path: Path, name: str) -> None:
         limits.check(sum(member.file_size for member in members), limit, "bytes once unpacked", name)
         for member in members:
             rows = columns = 0
+            parser = expat.ParserCreate() if re.search(r"worksheets/.*xml$", member.filename) else None
             with archive.open(member) as stream:  # raises if the member is longer than it claims
                 while chunk := stream.read(1 << 22):
                     chunk += stream.readline(200)
-                    filled = re.findall(rb' r="([A-Z]{1,3})([0-9]{1,8})"[^>/]*>', chunk)
+                    if parser:
+                        parser.Parse(chunk)  # calamine reads on through broken XML, where the pattern below cannot
+                    filled = FILLED.findall(chunk)
                     columns = max([columns, *map(_column_number, {letters for letters, _ in filled})])
-                    rows = max(rows, int(filled[-1][1]) if filled else 0)
+                    rows = max([rows, *map(int, {digits for _, digits in filled})])
                     limits.check(rows * columns, limits.SHEET_CELLS, "cells from A1 to a sheet's last cell", name)
+                    limits.check(columns, limits.COLUMNS, "columns", name)
 
 
 def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters.upper())))
