@@ -20,7 +20,7 @@ WEIGHT_SHARE = 0.28  # the two squares sum to 1
 BINS = 32
 LOGIT_RANGE = 8.0  # the model's bins split -8..8 evenly; the outer two take what lies beyond
 RULE_BINS = 13
-MODEL_SHARE, RULE_SHARE, PEOPLE_SHARE = 0.8, 0.5, 0.3
+MODEL_SHARE, RULE_SHARE, PEOPLE_SHARE, LEANING_SHARE = 0.75, 0.4, 0.35, 0.39  # the squares sum to under 1
 
 
 def length(manifest: Manifest, kind: Kind) -> int:
@@ -29,7 +29,7 @@ def length(manifest: Manifest, kind: Kind) -> int:
         return manifest.weight_count + 1
     if kind == "statistics":
         return 3 * len(manifest.spans) * len(manifest.features) + classes + 1
-    return 2 * classes * (bins(classes) + RULE_BINS) + classes + 2
+    return 2 * classes * (bins(classes) + RULE_BINS) + 2 * classes + 2
 
 
 def bins(classes: int) -> int:
@@ -76,7 +76,8 @@ def statistics_norm(ranges: int, features: int) -> float:
 
 @dataclass(frozen=True, eq=False)
 class EvaluationSum:
-    """From `[MODEL_SHARE * model, RULE_SHARE * rule, PEOPLE_SHARE * [people, presence] / sqrt(classes + 1)]`.
+    """From `[MODEL_SHARE * model, RULE_SHARE * rule, PEOPLE_SHARE * [people, presence] / sqrt(classes + 1),
+    LEANING_SHARE * leaning / sqrt(classes)]`.
 
     Only held-out rows whose window has some activity count, each as `1 / max(such rows, cap)`. The first axis of a
     histogram is whether the participant has lapsed, with no event in their last `horizon` ended sessions.
@@ -90,10 +91,16 @@ class EvaluationSum:
     """Devices with such a row of each class."""
     presence: Doubles
     """Devices whose participants have not lapsed, and have. A silo is split by its share of such rows."""
+    leaning: Doubles
+    """For each class, the sum over devices of the mean of `2 * P(class) - 1`, uncalibrated, on their rows of it.
+
+    Noise that drowns a histogram leaves these few numbers readable.
+    """
 
     @classmethod
     def read(cls, classes: int, total: Doubles) -> "EvaluationSum":
-        model, rule, counts = np.split(total, [2 * classes * bins(classes), -classes - 2])
+        model, rule, counts, leaning = np.split(total, [2 * classes * bins(classes), -2 * classes - 2, -classes])
         counts = counts * sqrt(classes + 1) / PEOPLE_SHARE
         shape = (2, classes, -1)
-        return cls(model.reshape(shape) / MODEL_SHARE, rule.reshape(shape) / RULE_SHARE, counts[:-2], counts[-2:])
+        model, rule = model.reshape(shape) / MODEL_SHARE, rule.reshape(shape) / RULE_SHARE
+        return cls(model, rule, counts[:-2], counts[-2:], leaning * sqrt(classes) / LEANING_SHARE)

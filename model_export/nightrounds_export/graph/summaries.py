@@ -52,9 +52,13 @@ def evaluate(structure: Structure, given: SimpleNamespace) -> dict[str, tf.Tenso
 
     rows, sizes = tf.reduce_sum(counted, keepdims=True), tf.reshape(histogram(0, 1), [2, classes])
     people = [tf.minimum(tf.reduce_sum(sizes, 0), 1.0), tf.reduce_sum(sizes, 1) / tf.maximum(rows, 1.0)]
+    chances = tf.sigmoid(tf.concat([-found, found], 1)) if classes == 2 else tf.nn.softmax(found)
+    members = one_hot(given.label, classes) * tf.expand_dims(counted, 1)
+    leaning = tf.reduce_sum(members * (2 * chances - 1), 0) / tf.maximum(tf.reduce_sum(sizes, 0), 1.0)
     parts = [
         histogram(model_bins, vectors.bins(classes)) * (vectors.MODEL_SHARE / tf.maximum(rows, given.cap)),
         histogram(rule_bins, vectors.RULE_BINS) * (vectors.RULE_SHARE / tf.maximum(rows, given.cap)),
         tf.concat(people, 0) * (vectors.PEOPLE_SHARE / sqrt(classes + 1)),
+        leaning * (vectors.LEANING_SHARE / sqrt(classes)),
     ]
     return {"vector": tf.concat(parts, 0)}
