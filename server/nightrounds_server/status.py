@@ -17,7 +17,7 @@ from nightrounds_server.storage.ledger import Ledger
 from nightrounds_server.storage.state import State
 
 Phase = Literal["enrolling", "collecting", "closing", "waiting_for_keyholder", "paused", "resting", "ended"]
-_NAMES: dict[Kind, str] = {"statistics": "statistics", "train": "training", "evaluate": "evaluation"}
+KIND_NAMES: dict[Kind, str] = {"statistics": "statistics", "train": "training", "evaluate": "evaluation"}
 
 
 class RoundStatus(Message):
@@ -41,6 +41,7 @@ class Status(Message):
     study: str
     now: float = Field(description="The coordinator's clock. Every time is in seconds since 1970, UTC.")
     state: Phase
+    paused: bool
     reason: str
     devices_needed: int = Field(description="To enrol or to upload, before the study can go on.")
     warnings: list[str] = Field(description="A last round that failed, or a last candidate that was refused.")
@@ -65,6 +66,7 @@ def status_of(ledger: Ledger) -> Status:
         study=study.name,
         now=ledger.clock(),
         state=phase,
+        paused=state.paused,
         reason=reason,
         devices_needed=needed,
         warnings=_warnings(state, last, judged),
@@ -90,7 +92,7 @@ def _progress(current: Round, cohort: int) -> RoundStatus:
 
 
 def _during(state: State, current: RoundStatus, fleet: Fleet) -> tuple[Phase, str, int]:
-    name, cohort = f"Round {current.number} ({_NAMES[current.kind]})", fleet.minimum_cohort
+    name, cohort = f"Round {current.number} ({KIND_NAMES[current.kind]})", fleet.minimum_cohort
     if state.trouble:
         reason = f"{state.trouble} The round keeps its uploads, and closes when that is mended."
         return "waiting_for_keyholder", reason, 0
@@ -114,7 +116,7 @@ def _between(study: Study, state: State) -> tuple[Phase, str, int]:
     plan = state.schedule
     if kind := schedule.next_kind(study, plan):
         if missing := _enrolments_needed(study, state, kind):
-            return "enrolling", f"The next round ({_NAMES[kind]}) needs {_more_devices(missing)} to enrol.", missing
+            return "enrolling", f"The next round ({KIND_NAMES[kind]}) needs {_more_devices(missing)} to enrol.", missing
         return "closing", "The next round is about to open.", 0
     if (due := schedule.resumes_at(study, plan)) is not None:
         if missing := _enrolments_needed(study, state, "statistics"):

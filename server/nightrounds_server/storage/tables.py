@@ -1,6 +1,6 @@
 """Every table. None links a participant to a round: see docs/privacy.md."""
 
-from sqlalchemy import Column, Double, ForeignKey, Integer, LargeBinary, MetaData, String, Table, Text
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Integer, LargeBinary, MetaData, String, Table, Text
 
 metadata = MetaData(
     naming_convention={
@@ -43,7 +43,7 @@ participants = Table(
     Column("code_hash", String(64), unique=True),
     Column("code_expires_at", Double),
     Column("token_hash", String(64), unique=True),
-    Column("role", String(16)),  # empty until the first enrolment
+    Column("role", String(16), index=True),  # empty until the first enrolment
     Column("asked_before", Integer),  # rounds that the role had been asked into by the first enrolment
     Column("budget", Integer),
     Column("first_round", Integer),  # a replacement sits out the round that its predecessor may be in
@@ -121,16 +121,62 @@ staff = Table(
     Column("created_at", Double, nullable=False),
 )
 
+# The dashboard's sign-ins. They end with their token.
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    Column("secret_hash", String(64), primary_key=True),
+    Column("staff", ForeignKey("staff.name", ondelete="CASCADE"), nullable=False),
+    Column("expires_at", Double, nullable=False),
+)
+
 # A row exists only while its participant agrees to share their risk.
 risks = Table(
     "risks",
     metadata,
     Column("participant", ForeignKey("participants.id", ondelete="CASCADE"), primary_key=True),
-    Column("state", String(16), nullable=False),
+    Column("reported_at", Double, nullable=False),
+    # The rest is the score, which is emptied when it expires.
+    Column("state", String(16)),
     Column("risk", Double),
     Column("band", String(16)),
     Column("release", Integer),
-    Column("reported_at", Double, nullable=False),
+    Column("band_since", Double),
+    Column("rose", Boolean),  # whether the report before `band_since` was in a lower band, or too early for one
+)
+
+# The care team's work on one person. It hangs from their consent to share, or else from their unused invitation.
+cases = Table(
+    "cases",
+    metadata,
+    Column("participant", ForeignKey("participants.id", ondelete="CASCADE"), primary_key=True),
+    Column("sharer", ForeignKey("risks.participant", ondelete="CASCADE"), index=True),
+    Column("handled_at", Double),  # empty while the person is on the list
+    Column("back_at", Double),  # empty if they were closed
+)
+
+notes = Table(
+    "notes",
+    metadata,
+    Column("participant", ForeignKey("cases.participant", ondelete="CASCADE"), primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("at", Double, nullable=False),
+    Column("carer", String(100), nullable=False),
+    Column("action", String(16), nullable=False),
+    Column("text", Text, nullable=False),
+)
+
+# An entry outlives the case that it is about, but then names nobody.
+audit = Table(
+    "audit",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("at", Double, nullable=False),
+    Column("carer", String(100), nullable=False),
+    Column("action", String(16), nullable=False),
+    Column("view", String(16)),
+    Column("people", Integer, nullable=False),
+    Column("participant", ForeignKey("cases.participant", ondelete="SET NULL"), index=True),
 )
 
 # Random ids of people who withdrew and hashes of revoked tokens, so that a restore can erase them again.

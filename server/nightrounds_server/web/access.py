@@ -1,6 +1,7 @@
 """Who is asking: a device, or staff in one of some roles."""
 
-from typing import Annotated, Any
+from collections.abc import Collection
+from typing import Annotated, Any, get_args
 
 from fastapi import Depends, Request
 from starlette.concurrency import run_in_threadpool
@@ -11,6 +12,8 @@ from nightrounds_server.enrolment import Member
 from nightrounds_server.refusals import RefusalError
 from nightrounds_server.staff import Staff, StaffRole
 from nightrounds_server.web.guards import bearer_token
+
+EVERY_ROLE: tuple[StaffRole, ...] = get_args(StaffRole)
 
 
 async def coordinator_of(request: Request) -> Coordinator:
@@ -29,12 +32,16 @@ async def _member(coordinator: Running, token: Token) -> Member:
 Enrolled = Annotated[Member, Depends(_member)]
 
 
+def in_role(person: Staff, roles: Collection[StaffRole]) -> None:
+    if person.role not in roles:
+        raise RefusalError(403, "wrong_role", f"This needs the role of {' or '.join(roles)}.")
+
+
 def staff_in(*roles: StaffRole) -> Any:
     def identify(coordinator: Running, token: Token) -> Staff:
         with coordinator.database.read() as connection:
             person = staff.identify(connection, token)
-        if person.role not in roles:
-            raise RefusalError(403, "wrong_role", f"This needs the role of {' or '.join(roles)}.")
+        in_role(person, roles)
         return person
 
     return Depends(identify)

@@ -42,6 +42,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("pseudonym", name=op.f("uq_participants_pseudonym")),
         sa.UniqueConstraint("token_hash", name=op.f("uq_participants_token_hash")),
     )
+    op.create_index(op.f("ix_participants_role"), "participants", ["role"], unique=False)
     op.create_table(
         "releases",
         sa.Column("version", sa.Integer(), autoincrement=False, nullable=False),
@@ -117,13 +118,64 @@ def upgrade() -> None:
     op.create_table(
         "risks",
         sa.Column("participant", sa.String(length=32), nullable=False),
-        sa.Column("state", sa.String(length=16), nullable=False),
+        sa.Column("reported_at", sa.Double(), nullable=False),
+        sa.Column("state", sa.String(length=16), nullable=True),
         sa.Column("risk", sa.Double(), nullable=True),
         sa.Column("band", sa.String(length=16), nullable=True),
         sa.Column("release", sa.Integer(), nullable=True),
-        sa.Column("reported_at", sa.Double(), nullable=False),
+        sa.Column("band_since", sa.Double(), nullable=True),
+        sa.Column("rose", sa.Boolean(), nullable=True),
         sa.ForeignKeyConstraint(
             ["participant"], ["participants.id"], name=op.f("fk_risks_participant"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("participant", name=op.f("pk_risks")),
+    )
+    op.create_table(
+        "sign_ins",
+        sa.Column("secret_hash", sa.String(length=64), nullable=False),
+        sa.Column("staff", sa.String(length=100), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["staff"], ["staff.name"], name=op.f("fk_sign_ins_staff"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("secret_hash", name=op.f("pk_sign_ins")),
+    )
+    op.create_table(
+        "cases",
+        sa.Column("participant", sa.String(length=32), nullable=False),
+        sa.Column("sharer", sa.String(length=32), nullable=True),
+        sa.Column("handled_at", sa.Double(), nullable=True),
+        sa.Column("back_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["participant"], ["participants.id"], name=op.f("fk_cases_participant"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["sharer"], ["risks.participant"], name=op.f("fk_cases_sharer"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("participant", name=op.f("pk_cases")),
+    )
+    op.create_index(op.f("ix_cases_sharer"), "cases", ["sharer"], unique=False)
+    op.create_table(
+        "audit",
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("carer", sa.String(length=100), nullable=False),
+        sa.Column("action", sa.String(length=16), nullable=False),
+        sa.Column("view", sa.String(length=16), nullable=True),
+        sa.Column("people", sa.Integer(), nullable=False),
+        sa.Column("participant", sa.String(length=32), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["participant"], ["cases.participant"], name=op.f("fk_audit_participant"), ondelete="SET NULL"
+        ),
+        sa.PrimaryKeyConstraint("number", name=op.f("pk_audit")),
+    )
+    op.create_index(op.f("ix_audit_participant"), "audit", ["participant"], unique=False)
+    op.create_table(
+        "notes",
+        sa.Column("participant", sa.String(length=32), nullable=False),
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("carer", sa.String(length=100), nullable=False),
+        sa.Column("action", sa.String(length=16), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["participant"], ["cases.participant"], name=op.f("fk_notes_participant"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("participant", "number", name=op.f("pk_notes")),
     )

@@ -1,0 +1,1 @@
+"""The care worklist: whom to call, what was done, and who looked."""

@@ -1,0 +1,59 @@
+"""Who read or changed what. Only carers see this, since it tells who shares their risk."""
+
+from pydantic import Field
+from sqlalchemy import Connection, and_, delete, func, insert, or_, select
+
+from nightrounds.messages import Message
+from nightrounds_server.care.ranking import DAY, INVITED
+from nightrounds_server.monitoring.history import NEXT
+from nightrounds_server.storage.ledger import Ledger
+from nightrounds_server.storage.tables import audit, cases, participants
+
+KEPT_DAYS = 365
+
+
+class Entry(Message):
+    number: int
+    at: float
+    carer: str
+    action: str = Field(description="`list`, `export`, `read`, `search`, `audit`, or what was done for a person.")
+    view: str | None
+    people: int = Field(description="How many people were shown.")
+    pseudonym: str | None = Field(description="Null for a list, and once the person is no longer on the worklist.")
+
+
+class Audit(Message):
+    entries: list[Entry]
+    next: int | None = Field(description=NEXT)
+
+
+def record(
+    connection: Connection,
+    now: float,
+    carer: str,
+    action: str,
+    *,
+    view: str | None = None,
+    people: int = 1,
+    participant: str | None = None,
+) -> None:
+    number = (connection.scalar(select(func.max(audit.c.number))) or 0) + 1
+    about = {"view": view, "people": people, "participant": participant}
+    connection.execute(insert(audit), {"number": number, "at": now, "carer": carer, "action": action, **about})
+
+
+def read(ledger: Ledger, carer: str, *, before: int | None = None, limit: int = 50) -> Audit:
+    still_listed = and_(participants.c.id == cases.c.participant, or_(cases.c.sharer.is_not(None), INVITED))
+    joined = audit.outerjoin(cases, cases.c.participant == audit.c.participant).outerjoin(participants, still_listed)
+    query = select(audit, participants.c.pseudonym).select_from(joined).order_by(audit.c.number.desc())
+    if before is not None:
+        query = query.where(audit.c.number < before)
+    with ledger.database.write() as connection:
+        rows = connection.execute(query.limit(limit + 1)).all()
+        entries = [Entry(**row._mapping) for row in rows[:limit]]
+        record(connection, ledger.clock(), carer, "audit", people=len({each.pseudonym for each in entries} - {None}))
+    return Audit(entries=entries, next=entries[-1].number if rows[limit:] else None)
+
+
+def expire(connection: Connection, now: float) -> int:
+    return connection.execute(delete(audit).where(audit.c.at <= now - KEPT_DAYS * DAY)).rowcount

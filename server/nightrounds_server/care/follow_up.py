@@ -1,0 +1,100 @@
+"""One person's case: reading it, and recording a call, a snooze or a closure."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydantic import Field, field_validator
+from sqlalchemy import Connection, func, insert, select, update
+
+from nightrounds.messages import Message
+from nightrounds_server.care import audit, ranking
+from nightrounds_server.care.worklist import Action, Person, described
+from nightrounds_server.refusals import RefusalError
+from nightrounds_server.storage.ledger import Ledger
+from nightrounds_server.storage.tables import cases, notes, participants
+
+LONGEST_NOTE = 2000
+LONGEST_WAIT = 365
+DAYS_OFF_THE_LIST: dict[Action, float] = {"reached": 7, "no_answer": 1, "snooze": 3}
+
+
+class Step(Message):
+    action: Action = Field(description="`reached` and `no_answer` record a call.")
+    note: str = Field("", max_length=LONGEST_NOTE, pattern=r"^[^\x00]*$")
+    days: float | None = Field(
+        None, gt=0, le=LONGEST_WAIT, description="Days off the list: 7 if reached, 1 if not, and 3 for a snooze."
+    )
+
+    @field_validator("note", mode="before")
+    @classmethod
+    def _as_typed(cls, note: object) -> object:
+        """A browser counts a line break as one character, and then sends two."""
+        return note.replace("\r\n", "\n").strip() if isinstance(note, str) else note
+
+    @field_validator("days", mode="before")
+    @classmethod
+    def _left_blank(cls, days: object) -> object:
+        return None if days == "" else days
+
+
+class Note(Message):
+    at: float
+    carer: str
+    action: Action
+    text: str
+
+
+class Case(Message):
+    person: Person
+    notes: list[Note] = Field(description="Newest first.")
+
+
+def read(ledger: Ledger, carer: str, participant: str) -> Case:
+    with _opened(ledger, carer, participant, "read") as connection:
+        return _case(ledger, connection, participant)
+
+
+def find(ledger: Ledger, carer: str, pseudonym: str) -> Case:
+    """Someone who does not share their risk gets the same answer as someone who was never in the study."""
+    with ledger.database.read() as connection:
+        participant = connection.scalar(select(participants.c.id).where(participants.c.pseudonym == pseudonym)) or ""
+    try:
+        return read(ledger, carer, participant)
+    except RefusalError:
+        with ledger.database.write() as connection:
+            audit.record(connection, ledger.clock(), carer, "search", people=0)
+        raise
+
+
+def record(ledger: Ledger, carer: str, participant: str, step: Step) -> Case:
+    now, usual = ledger.clock(), DAYS_OFF_THE_LIST.get(step.action)
+    standing = {
+        "handled_at": None if step.action == "reopen" else now,
+        "back_at": now + (step.days or usual) * ranking.DAY if usual else None,
+    }
+    with _opened(ledger, carer, participant, step.action) as connection:
+        connection.execute(update(cases).where(cases.c.participant == participant), standing)
+        number = connection.scalar(select(func.count()).where(notes.c.participant == participant))
+        note = Note(at=now, carer=carer, action=step.action, text=step.note)
+        connection.execute(insert(notes), {"participant": participant, "number": number, **dict(note)})
+        return _case(ledger, connection, participant)
+
+
+@contextmanager
+def _opened(ledger: Ledger, carer: str, participant: str, action: str) -> Iterator[Connection]:
+    """A transaction in which the person may be shown, has a case, and has this entry in the audit."""
+    listed = ranking.listed(ledger.recent()[0].care, ledger.clock())
+    with ledger.database.write() as connection:
+        state = connection.scalar(select(listed.c.state).where(listed.c.id == participant))
+        if state is None:
+            raise RefusalError(404, "not_listed", "Nobody on the worklist matches. Check the pseudonym.")
+        case = {"participant": participant, "sharer": None if state == "not_enrolled" else participant}
+        connection.execute(ledger.database.insert(cases).on_conflict_do_nothing(), case)
+        audit.record(connection, ledger.clock(), carer, action, participant=participant)
+        yield connection
+
+
+def _case(ledger: Ledger, connection: Connection, participant: str) -> Case:
+    (person,) = described(connection, ranking.listed(ledger.recent()[0].care, ledger.clock()), [participant])
+    rows = connection.execute(select(notes).where(notes.c.participant == participant).order_by(notes.c.number.desc()))
+    return Case(person=person, notes=[Note(**row._mapping) for row in rows])

@@ -1,0 +1,82 @@
+"""The study's figures as Prometheus reads them. A suppressed or unknown value has no sample."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import get_args
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from sqlalchemy import func, select
+
+from nightrounds.messages import Kind
+from nightrounds_server.monitoring.fleet import OBSTACLES
+from nightrounds_server.monitoring.history import Outcome, current_release
+from nightrounds_server.status import Phase, status_of
+from nightrounds_server.storage.ledger import Ledger
+from nightrounds_server.storage.tables import rounds
+
+MEDIA_TYPE = CONTENT_TYPE_PLAIN_0_0_4
+
+
+def exposition(ledger: Ledger) -> bytes:
+    return generate_latest(_Study(ledger))
+
+
+@dataclass(frozen=True)
+class _Study(Collector):
+    ledger: Ledger
+
+    def collect(self) -> Iterator[Metric]:
+        status, release = status_of(self.ledger), current_release(self.ledger)
+        fleet, privacy = status.fleet, status.privacy
+        states = {state: float(state == status.state) for state in get_args(Phase)}
+        yield _labelled("state", "1 for the study's present state.", "state", states)
+        yield _gauge(
+            "warnings", "A last round that failed, or a last candidate that was refused.", len(status.warnings)
+        )
+        yield _gauge("devices_needed", "To enrol or to upload, before the study can go on.", status.devices_needed)
+        yield _gauge("devices_enrolled", "Enrolled participants.", status.enrolled)
+        yield _gauge("devices_heard", "Lately heard from, in whole cohorts.", fleet.heard)
+        yield _gauge("devices_eligible", "Lately idle, charging and unmetered, in whole cohorts.", fleet.eligible)
+        held_up = dict.fromkeys(OBSTACLES, 0) | {each.reason: each.devices for each in fleet.held_up}
+        yield _labelled("devices_held_up", "Lately held up, in whole cohorts.", "reason", dict(held_up.items()))
+        if current := status.round:
+            yield _gauge("round_number", "The open round.", current.number)
+            yield _gauge("round_goal", "Uploads that close the open round.", current.goal)
+            yield _gauge("round_received", "Uploads in the open round.", current.received)
+            yield _gauge("round_deadline_timestamp_seconds", "The open round's deadline.", current.deadline)
+        if release:
+            yield _gauge("release_version", "The current release.", release.version)
+            yield _gauge("release_timestamp_seconds", "When it was released.", release.released_at)
+        if release and (scores := release.evaluation):
+            pair = {"release": scores.candidate, "rule": scores.rule}
+            yield _labelled("release_score", "AUC, or accuracy with more than two classes.", "model", pair)
+        yield _gauge("epsilon_budget", "The privacy budget.", privacy.epsilon)
+        yield _gauge("epsilon_spent", "Spent by someone who was in every sum.", privacy.epsilon_spent)
+        yield from self._closed_rounds()
+
+    def _closed_rounds(self) -> Iterator[Metric]:
+        keys = rounds.c.kind, rounds.c.outcome
+        with self.ledger.database.read() as connection:
+            rows = connection.execute(select(*keys, func.count(), func.max(rounds.c.closed_at)).group_by(*keys)).all()
+        totals = {(kind, outcome): total for kind, outcome, total, _ in rows}
+        closed = CounterMetricFamily("nightrounds_rounds", "Closed rounds.", labels=["kind", "outcome"])
+        for key in product(get_args(Kind), get_args(Outcome)):
+            closed.add_metric(key, totals.get(key, 0))
+        yield closed
+        latest = max((at for _, outcome, _, at in rows if outcome == "completed"), default=None)
+        yield _gauge("round_completed_timestamp_seconds", "When a round was last completed.", latest)
+
+
+def _gauge(name: str, meaning: str, value: float | None) -> Metric:
+    return GaugeMetricFamily(f"nightrounds_{name}", meaning, value)
+
+
+def _labelled(name: str, meaning: str, label: str, values: Mapping[str, float | None]) -> Metric:
+    family = GaugeMetricFamily(f"nightrounds_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        if value is not None:
+            family.add_metric([key], value)
+    return family
