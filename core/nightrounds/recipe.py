@@ -16,7 +16,7 @@ class Windows(Section):
     count: Literal["sessions", "events"] = Field("sessions", description="...active sessions, or events.")
     first_scored: int = Field(2, ge=1, description="Ended sessions that a participant needs for a row and a risk.")
     features: Literal["history", "counts"] = Field(
-        "history", description="The window's raw counts, or their logarithms with features of the whole history."
+        "history", description="Summaries of the whole history, or the window's raw counts."
     )
 
     @model_validator(mode="after")
@@ -65,11 +65,11 @@ class Training(Section):
     """What a device does in a training round."""
 
     optimiser: Literal["sgd", "adam"] = Field("sgd", description="Adam starts afresh in each round.")
-    rate: float = Field(0.1, gt=0, le=10, description="The learning rate.")
-    epochs: int = Field(2, ge=1, le=1000, description="Passes over the device's rows in each round.")
-    batch: int = Field(32, ge=1, le=1024, description="Rows in each step.")
+    rate: float = Field(0.3, gt=0, le=10, description="The learning rate. Adam wants about 0.001.")
+    epochs: int = Field(3, ge=1, le=1000, description="Passes over the device's rows in each round.")
+    batch: int = Field(256, ge=1, le=1024, description="Rows in each step.")
     proximal: float = Field(0.0, ge=0, le=100, description="FedProx's pull towards the round's starting weights.")
-    clip: float = Field(1.0, gt=0, le=1e4, description="The longest update, as an L2 norm.")
+    clip: float = Field(0.5, gt=0, le=1e4, description="The longest update, as an L2 norm.")
     cap: int = Field(32, ge=1, description="A device weighs as its number of rows, up to this many.")
     resample: Literal["none", "under", "kmeans_smote", "smote_enn"] = Field(
         "none", description="How a device balances its classes. The SMOTE variants need the `smote` extra."

@@ -5,7 +5,7 @@ study's seed fixes the roles, the selection and the noise.
 """
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -61,35 +61,41 @@ def federate(
     fleet = _Fleet(study, [_rows(bundle, device) for device in devices], evaluate=evaluate, goal=goal)
     if not fleet.ready["train"]:
         raise InputError("No training device has a labelled row.")
+    for step in cycle(study, bundle, fleet.sums):
+        yield Standing(*step, fleet.roles, tuple(fleet.embeddings), fleet.updates, fleet.fallbacks)
+
+
+def cycle(
+    study: Study, bundle: Bundle, sums: Callable[[Kind, Sequence[Bundle], int], Sequence[Sum]]
+) -> Iterator[tuple[Kind, int, Bundle, Bundle | None, Evaluation | None]]:
+    """The coordinator's side, which yields the first fields of a `Standing`. A round with no sums is skipped."""
     progress, plan = Progress(bundle.manifest, bundle.model), schedule.Schedule()
-    release, evaluation, number = None, None, 0
+    release, evaluation, number = None, None, 1
     while kind := schedule.next_kind(study, plan):
         plan = schedule.after_round(study, plan, kind, now=0)
-        if not fleet.ready[kind]:
+        asked = [bundle.with_model(progress.model), *([release] if release and kind == "evaluate" else [])]
+        if not (groups := sums(kind, asked, schedule.round_seed(study, number))):
             continue
         number += 1
-        asked = [bundle.with_model(progress.model), *([release] if release and kind == "evaluate" else [])]
-        groups = fleet.sums(kind, asked, schedule.round_seed(study, number))
+        if kind == "statistics":
+            progress = after_statistics(progress, groups)
+        elif kind == "train":
+            progress = after_training(study, progress, groups)
+        model = progress.model
         if kind == "evaluate":
-            evaluation, model = judge(study, progress.model, groups, with_release=release is not None)
+            evaluation, model = judge(study, model, groups, with_release=release is not None)
             release = bundle.with_model(model) if evaluation.accepted else release
-        else:
-            progress = (
-                after_training(study, progress, groups) if kind == "train" else after_statistics(progress, groups)
-            )
-            model = progress.model
-        candidate, embeddings = bundle.with_model(model), tuple(fleet.embeddings)
-        yield Standing(
-            kind,
-            progress.steps,
-            candidate,
-            release,
-            evaluation,
-            fleet.roles,
-            embeddings,
-            fleet.updates,
-            fleet.fallbacks,
-        )
+        yield kind, progress.steps, bundle.with_model(model), release, evaluation
+
+
+def enrolled(study: Study, devices: int, random: np.random.Generator) -> tuple[Role, ...]:
+    """Roles as the coordinator hands them out, to devices that enrol in a random order."""
+    roles: list[Role] = []
+    evaluators = 0
+    for earlier in range(devices):
+        roles.append(rounds.role_for_newcomer(study, earlier - evaluators, evaluators))
+        evaluators += roles[-1] == "evaluate"
+    return tuple(roles[place] for place in random.permutation(devices))
 
 
 def federated(study: Study, devices: Sequence[Holding], *, evaluate: bool = True, goal: int | None = None) -> Standing:
@@ -127,7 +133,7 @@ class _Fleet:
     def __init__(self, study: Study, rows: list[Rows], *, evaluate: bool, goal: int | None) -> None:
         self.study, self.rows, self.goal = study, rows, goal
         self.random = np.random.default_rng(study.seed)
-        self.roles: tuple[Role, ...] = self._enrolled() if evaluate else ("train",) * len(rows)
+        self.roles: tuple[Role, ...] = enrolled(study, len(rows), self.random) if evaluate else ("train",) * len(rows)
         kinds: tuple[Kind, ...] = ("statistics", "train", "evaluate")
         self.ready = {
             kind: [at for at, role in enumerate(self.roles) if rounds.serves(role, kind) and rows[at].can(kind)]
@@ -138,6 +144,8 @@ class _Fleet:
 
     def sums(self, kind: Kind, bundles: Sequence[Bundle], seed: int) -> list[Sum]:
         study, ready = self.study, self.ready[kind]
+        if not ready:
+            return []
         goal = rounds.size(study, kind, rounds.Pool(len(ready), len(ready)))[0]
         selected = self.random.permutation(ready)[: self.goal if kind == "train" and self.goal else goal].tolist()
         count = group_count(len(selected), study.privacy.minimum_cohort, private=bool(study.privacy.epsilon))
@@ -161,12 +169,3 @@ class _Fleet:
         self.updates += 1
         self.fallbacks += given[0].fell_back
         return given[0].vector
-
-    def _enrolled(self) -> tuple[Role, ...]:
-        """Roles as the coordinator hands them out, to devices that enrol in a random order."""
-        roles: list[Role] = []
-        evaluators = 0
-        for enrolled in range(len(self.rows)):
-            roles.append(rounds.role_for_newcomer(self.study, enrolled - evaluators, evaluators))
-            evaluators += roles[-1] == "evaluate"
-        return tuple(roles[place] for place in self.random.permutation(len(roles)))

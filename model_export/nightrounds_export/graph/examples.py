@@ -3,6 +3,8 @@
 Rows are never removed, only marked in columns of 0 and 1, so a caller knows every output's shape beforehand.
 """
 
+from collections.abc import Sequence
+from itertools import accumulate
 from types import SimpleNamespace
 
 import tensorflow as tf
@@ -29,12 +31,39 @@ class History:
         self.counts, self.active = counts, flag(counts > 0)
         self.index = tf.range(tf.shape(counts)[0])
         self.tenure = tf.cast(self.index + 1, tf.float32)
-        self.active_so_far, self.events_so_far = tf.cumsum(self.active), tf.cumsum(counts)
-        # TFLite has no running maximum, so look up when the latest active session was by its number.
-        number = tf.cast(self.active_so_far, tf.int32)
-        when = tf.scatter_nd(tf.expand_dims(number, 1), self.active * self.tenure, tf.shape(counts) + 1)
-        self.quiet = self.tenure - tf.gather(when, number)
+        self.active_so_far = tf.cumsum(self.active)
+        self.quiet = self.since(self.active)
         """Sessions that have ended since the last active one."""
+
+    def since(self, flags: tf.Tensor) -> tf.Tensor:
+        """Sessions that have ended since the last one with its flag set, or since the series began."""
+        # TFLite has no running maximum, so look up when the latest such session was by its number.
+        number = tf.cast(tf.cumsum(flags), tf.int32)
+        when = tf.scatter_nd(tf.expand_dims(number, 1), flags * self.tenure, tf.shape(flags) + 1)
+        return self.tenure - tf.gather(when, number)
+
+    def faded(self, values: tf.Tensor, weights: Sequence[float]) -> tf.Tensor:
+        """The sum of the latest sessions' values, each times its weight. The weights start with the latest."""
+        places = tf.expand_dims(self.index, 1) + tf.range(len(weights) - 1, -1, -1)
+        return tf.reduce_sum(tf.gather(tf.pad(values, [[len(weights) - 1, 0]]), places) * tf.constant(weights), 1)
+
+    def faded_mean(self, values: tf.Tensor, weights: Sequence[float], *, pseudo: float = 0.0) -> tf.Tensor:
+        """Over the sessions that there are, and `pseudo` more with a value of a half."""
+        totals = tf.gather(tf.constant(list(accumulate(weights))), tf.minimum(self.index, len(weights) - 1))
+        return (self.faded(values, weights) + pseudo / 2) / (totals + pseudo + 1e-6)
+
+    def log_odds(self, weights: Sequence[float]) -> tf.Tensor:
+        """Of an active session. They tell 90% from 99%, which a share hardly does."""
+        share = self.faded_mean(self.active, weights, pseudo=1.0)
+        return tf.math.log(share / (1 - share))
+
+    def volume(self, most: float) -> tf.Tensor:
+        """The logarithm of each count, which is held to `most` so that a burst is just a busy session."""
+        return tf.math.log(1 + tf.minimum(self.counts, most))
+
+    def stage(self, start: int, end: int) -> tf.Tensor:
+        """Rises from 0 to 1 between two tenures."""
+        return tf.clip_by_value((self.tenure - start) / (end - start), 0.0, 1.0)
 
     def earlier(self, values: tf.Tensor, sessions: int) -> tf.Tensor:
         """Each session's value from so many sessions before, and 0 before the series began."""

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nightrounds.bundle import Manifest, Model
+from nightrounds.bundle import Floats, Manifest, Model
 from nightrounds.study import Study
 from nightrounds.vectors import WEIGHT_SHARE, Doubles, StatisticsSum, UpdateSum, statistics_norm
 from nightrounds_server.learning.strategies import Memory, server_step
 from nightrounds_server.learning.sums import Sum, pooled
 
 OUTLYING_SHARE = 0.001
+PAIR_LENGTH = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,21 @@ def after_statistics(progress: Progress, groups: Sequence[Sum]) -> Progress:
     elif manifest.recipe.network.start == "base_rate":
         logs = np.log(np.maximum(read.classes / weight, 0.005))
         layers[-1][1][:] = logs[1] - logs[0] if len(logs) == 2 else logs - logs.mean()
+        if len(layers) == 2:
+            _pair_units(layers[0][0])
     return replace(progress, model=model, memory={})
+
+
+def _pair_units(kernel: Floats) -> None:
+    """Turns a random kernel into orthogonal units and their opposites.
+
+    relu(z) - relu(-z) is z, so the first rounds can learn as a logistic regression would. A random kernel distorts
+    that, and takes several rounds to undo.
+    """
+    pairs = kernel.shape[1] // 2
+    left, _, right = np.linalg.svd(kernel[:, :pairs], full_matrices=False)
+    units = PAIR_LENGTH * left @ right
+    kernel[:, : 2 * pairs] = np.hstack([units, -units])
 
 
 def _moments(manifest: Manifest, read: StatisticsSum, weight: float, error: float) -> tuple[Doubles, Doubles]:
@@ -64,7 +79,7 @@ def _moments(manifest: Manifest, read: StatisticsSum, weight: float, error: floa
     centre, span = np.array(manifest.centres)[chosen], np.array(manifest.spans)[chosen]
     first, second = np.clip(read.first[chosen] / weight, -1, 1), np.clip(read.second[chosen] / weight, 0, 1)
     # A variance below the noise, or below what the devices' 32-bit floats resolve, is not believed.
-    variance = np.maximum(second - first**2, np.maximum(error, 1e-6 * second))
+    variance = np.maximum(second - first**2, np.maximum(2 * error, 1e-6 * second))
     # A feature that has not varied yet may do so later, as in a young study. Its whole range is then the safe scale.
     constant = (second - first**2 <= 1e-6 * second + 1e-11) & (error == 0)
     return centre + span * first, span * np.where(constant, 1, np.sqrt(variance))
