@@ -45,7 +45,7 @@ def synthetic_log(seed: int, scenario: Scenario) -> Log:
     return synthetic.cohort(seed, phones + round(min(judges, 4 * phones)))
 
 
-def split_cohort(data: Log | Table, study: Study, scenario: Scenario, random: np.random.Generator) -> Cohort:
+def split_cohort(data: Log | Table, study: Study, scenario: Scenario) -> Cohort:
     people, held_rows = len(data), None
     if isinstance(data, Table) and (data.test is not None or study.holds_out_rows):
         held_rows = _last_third_of_each_class(data) if data.test is None else data.test
@@ -60,7 +60,7 @@ def split_cohort(data: Log | Table, study: Study, scenario: Scenario, random: np
             f"{data.name} has {people:,} people, enough for {most:,} phones at most and not for {phones:,}. "
             "Only the synthetic cohort can grow."
         )
-    return Cohort(data, _evenly(np.diff(data.starts), phones, random), held_rows)
+    return Cohort(data, _evenly(np.diff(data.starts), phones, np.random.default_rng(study.seed)), held_rows)
 
 
 def _evenly(sizes: NDArray[Any], count: int, random: np.random.Generator) -> Integers:

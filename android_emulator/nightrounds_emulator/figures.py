@@ -187,6 +187,8 @@ class Figures:
     auc: float | None
     rule_auc: float | None
     centralised_auc: float | None
+    gain_over_rule: tuple[float, float] | None
+    """A 95% interval for `auc - rule_auc`, from resampling the held-out people."""
     measured_on: Group
     releases: int
     standing: str | None
@@ -196,7 +198,7 @@ class Figures:
     """The coordinator's own account of what it was doing when the trial ended."""
     last_note: str | None
     loss_in_rounds: float | None
-    """The share of the selected phones, declines aside, that dropped out of their work, even if they later recovered."""
+    """The share of the selected phones, declines aside, that dropped out of their work, recovered or not."""
     withdrawn: int
     quality: dict[Group, Quality]
     availability: Availability

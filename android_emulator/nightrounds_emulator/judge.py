@@ -15,6 +15,7 @@ from nightrounds_edge.rows import Flags
 from nightrounds_emulator.cohort import Cohort
 from nightrounds_emulator.figures import Group, Quality, Week
 
+RESAMPLES = 200
 CENTRAL_RATES = (1, 0.3, 0.1)
 CENTRAL_STEPS, CENTRAL_MOST_EPOCHS = 4000, 10
 
@@ -46,6 +47,20 @@ class Judge:
         released = None if release is None else self._predict(release, self._held)
         central = self._predict(self.centralised, self._held)
         return {name: self._quality(chosen, released, central) for name, chosen in self.groups.items()}
+
+    def gain_over_rule(self, release: Bundle) -> tuple[float, float] | None:
+        chosen = self.groups[self.headline]
+        rows, random = self._held.where(chosen), np.random.default_rng(self._seed)
+        if not isinstance(self._data, Log) or not len(rows):
+            return None
+        model, rule = self._predict(release, self._held)[chosen, 1], self._rules(rows)[self._best_rule(rows)[0]]
+        people, owner = np.unique(rows.person, return_inverse=True)
+        gains = []
+        for draws in random.multinomial(len(people), np.full(len(people), 1 / len(people)), RESAMPLES):
+            ours, theirs = (metrics.auc(rows.label, scores, draws[owner]) for scores in (model, rule))
+            if ours is not None and theirs is not None:
+                gains.append(ours - theirs)
+        return (float(np.percentile(gains, 2.5)), float(np.percentile(gains, 97.5))) if gains else None
 
     def week(self, monday: date, version: int, release: Bundle) -> Week | None:
         """Everyone's risks that morning, against what they did next, which no model had seen."""
@@ -116,15 +131,16 @@ class Judge:
             calibration=tuple(zip(curve.predicted.tolist(), curve.observed.tolist(), strict=True)),
         )
 
+    def _rules(self, rows: work.Rows) -> dict[str, Floats]:
+        windows = self._start.manifest.recipe.windows
+        shares = {windows.length: rows.rule, windows.horizon: rows.rule_recent}
+        return {f"active sessions among the last {span}": scores for span, scores in shares.items()}
+
     def _best_rule(self, rows: work.Rows) -> tuple[str, float | None]:
         if not isinstance(self._data, Log):
-            return "the majority class", metrics.auc(rows.label == rows.label[:1].sum(), np.zeros(len(rows)))
-        windows = self._start.manifest.recipe.windows
-        rules = [
-            (f"active sessions among the last {span}", metrics.auc(rows.label, scores))
-            for span, scores in ((windows.length, rows.rule), (windows.horizon, rows.rule_recent))
-        ]
-        return max(rules, key=lambda rule: rule[1] or 0)
+            return "the majority class", 0.5 if len(set(rows.label)) > 1 else None
+        aucs = {name: metrics.auc(rows.label, scores) for name, scores in self._rules(rows).items()}
+        return max(aucs.items(), key=lambda rule: rule[1] or 0)
 
 
 def _everyones_rows(cohort: Cohort, bundle: Bundle) -> work.Rows:

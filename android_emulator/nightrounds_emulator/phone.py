@@ -36,6 +36,7 @@ class World:
     cohort: Cohort
     scenario: Scenario
     after_upload: Callable[[], object] = bool
+    job_period: float = JOB_PERIOD
     files: dict[str, bytes] = field(default_factory=dict)
     over: bool = False
     """Once set, jobs under way finish, and no other begins."""
@@ -92,7 +93,7 @@ class Phone:
             self.device.sync()
 
     def begin(self) -> None:
-        self._clock.at(self.plan.enrols_at + self._random.uniform(0, JOB_PERIOD), self._wake)
+        self._clock.at(self.plan.enrols_at + self._random.uniform(0, self._world.job_period), self._wake)
 
     def _wake(self) -> None:
         plan, now = self.plan, self._clock.now
@@ -117,7 +118,8 @@ class Phone:
         else:
             self._next_call = self._next_job = max(self._next_job, now + HOUR)
         ready = self._next_job if plan.fault == "blind" else plan.timeline.next_stretch(self._next_job)[0]
-        self._clock.at(min(ready + self._random.uniform(0, MINUTE), self._next_call, plan.leaves_at), self._wake)
+        ready += self._random.uniform(0, self._world.job_period / 15)
+        self._clock.at(min(ready, self._next_call, plan.leaves_at), self._wake)
 
     def _run(self) -> None:
         """The periodic job needs all three conditions. The daily call needs none, and there the device's own check
@@ -131,7 +133,7 @@ class Phone:
                     self.device.sync()
                 return
             outcome = self.device.work()
-        self._next_job = max(now + JOB_PERIOD, self._clock.now + outcome.retry_seconds)
+        self._next_job = max(now + self._world.job_period, self._clock.now + outcome.retry_seconds)
         if outcome.state == "contributed":
             self._world.after_upload()
 

@@ -59,12 +59,14 @@ class Plan:
     fault: Fault | None
 
 
-def plan_phones(cohort: Cohort, scenario: Scenario, span: Span, manifest: Manifest, seed: int) -> Iterator[Plan]:
+def plan_phones(
+    cohort: Cohort, scenario: Scenario, span: Span, manifest: Manifest, seed: int, *, start: float
+) -> Iterator[Plan]:
     """Each phone has a generator of its own, and draws the same numbers in any scenario. So two scenarios differ only
     by their settings."""
     data, people, phones, faults = cohort.data, scenario.people, scenario.phones, _faults(cohort, scenario)
     traces = read_traces(scenario.habits.availability) if scenario.habits.availability else []
-    start, recipe = span.noon(0), manifest.recipe
+    recipe = manifest.recipe
     for place, participant in enumerate(cohort.with_phones.tolist()):
         random = np.random.default_rng([seed, participant])
         zone = ZoneInfo(phones.timezones[place % len(phones.timezones)])

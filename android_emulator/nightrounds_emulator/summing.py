@@ -76,6 +76,7 @@ def sum_up(run: Run, services: Services) -> TrialResult:
         auc=headline.auc,
         rule_auc=headline.rule_auc,
         centralised_auc=headline.centralised_auc,
+        gain_over_rule=run.judge.gain_over_rule(bundle) if bundle else None,
         measured_on=run.judge.headline,
         releases=len(releases),
         standing=release.standing if release else None,

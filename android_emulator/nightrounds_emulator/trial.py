@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from datetime import date
 from zoneinfo import ZoneInfo
 
-import numpy as np
 
 from nightrounds.addresses import Invitation
 from nightrounds.bundle import Bundle
@@ -77,13 +76,13 @@ def started(
     data = synthetic_log(study.seed, scenario) if data is None else data
     if (study.task == "table") != isinstance(data, Table):
         raise InputError(f"The study's task is `{study.task}`, which {data.name} does not suit.")
-    cohort = split_cohort(data, study, scenario, np.random.default_rng(study.seed))
+    cohort = split_cohort(data, study, scenario)
     _refuse_a_small_fleet(study, len(cohort.with_phones))
     span, bundle = _span(data, scenario), export_bundle(study)
-    plans = list(plan_phones(cohort, scenario, span, bundle.manifest, study.seed))
+    start = span.noon(0)
+    plans = list(plan_phones(cohort, scenario, span, bundle.manifest, study.seed, start=start))
 
     # People who uninstalled before the start must have enrolled long enough ago to be missing from the roll call.
-    start = span.noon(0)
     clock = VirtualClock(start - ROLL_FORGETS * any(plan.leaves_at < start for plan in plans))
     outages = Outages(scenario.faults.outages, start, clock)
     with ExitStack() as stack:

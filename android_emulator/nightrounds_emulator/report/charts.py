@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Callable, Sequence
+from math import ceil
 
 import numpy as np
 from matplotlib import rc_context
@@ -51,11 +52,12 @@ def drawn(chart: Callable[[Axes, Figures], None], found: Figures) -> str:
     """As a `data:` address, so that the page needs no other file."""
     with rc_context(STYLE):  # type: ignore[arg-type]
         figure = Figure(figsize=(5.4, 3.1))
-        axes = figure.add_axes((0.115, 0.15, 0.865, 0.69))
+        axes = figure.add_axes((0.135, 0.15, 0.825, 0.76))
         chart(axes, found)
         if labels := axes.get_legend_handles_labels()[1]:
             columns = 2 if sum(map(len, labels)) > 60 else 4
-            axes.legend(loc="lower left", bbox_to_anchor=(-0.02, 1), ncols=columns, labelspacing=0.2, borderpad=0)
+            axes.set_position((0.135, 0.15, 0.825, 0.81 - 0.05 * ceil(len(labels) / columns)))
+            axes.legend(loc="lower left", bbox_to_anchor=(-0.12, 1), ncols=columns, labelspacing=0.2, borderpad=0)
         figure.savefig(content := io.BytesIO(), format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type")))
     return "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()
 
@@ -132,7 +134,7 @@ def _references(axes: Axes, found: Figures) -> None:
     rule = "best simple rule" if found.task == "dropout" else "majority class"
     for value, colour, label in ((found.centralised_auc, GREEN, "centralised"), (found.rule_auc, AMBER, rule)):
         if value is not None:
-            axes.axhline(value, color=colour, linestyle="--", linewidth=1.2, label=label)
+            axes.axhline(value, color=colour, linestyle="--" if colour == GREEN else ":", linewidth=1.5, label=label)
     low, high = axes.get_ylim()
     axes.set(ylabel="AUC", ylim=(low - 0.01, min(high + 0.01, 1.005)))
     _whole_ticks(axes)

@@ -57,12 +57,15 @@ def _quality(found: Figures) -> str:
         return f"The {judged} are all of one class, so the release could not be judged."
     if found.task == "table":
         return (
-            f"On {judged} its accuracy is {decimal(quality.accuracy)}, against {decimal(quality.majority_accuracy)} "
-            f"for the majority class and {decimal(quality.centralised_accuracy)} for centralised training."
+            f"On {judged}, the release's accuracy is {decimal(quality.accuracy)}, against "
+            f"{decimal(quality.majority_accuracy)} for the majority class "
+            f"and {decimal(quality.centralised_accuracy)} for centralised training."
         )
-    standing = "above" if round(found.auc, 3) > round(found.rule_auc, 3) else "no better than"
+    low, high = found.gain_over_rule or (0, 0)
+    lead = "clearly ahead of" if low > 0 else "clearly behind" if high < 0 else "too close to tell from"
     return (
-        f"On {judged} its AUC is {decimal(found.auc)}, {standing} the best simple rule at {decimal(found.rule_auc)}. "
+        f"On {several(quality.people, 'held-out participant')}, the release's AUC is {decimal(found.auc)}: {lead} "
+        f"the best simple rule at {decimal(found.rule_auc)} (95% interval of the gain: {low:+.3f} to {high:+.3f}). "
         f"Centralised training reaches {decimal(found.centralised_auc)}."
     )
 

@@ -1,0 +1,120 @@
+"""`nightrounds emulate`: emulated phones join a coordinator that is already running, on the real clock."""
+
+import secrets
+import time
+from collections import Counter
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+import httpx
+import numpy as np
+import typer
+
+from nightrounds.addresses import Invitation, trust
+from nightrounds.errors import InputError
+from nightrounds.logs.arguments import load, reads_data
+from nightrounds.sessions import day_number
+from nightrounds.study import Study
+from nightrounds.terminal import JsonFlag, console, print_json
+from nightrounds_emulator.clock import VirtualClock
+from nightrounds_emulator.cohort import split_cohort, synthetic_log
+from nightrounds_emulator.commands import ScenarioOption
+from nightrounds_emulator.network import Network
+from nightrounds_emulator.phone import JOB_PERIOD, Phone, World
+from nightrounds_emulator.plans import Span, plan_phones
+from nightrounds_emulator.report.wording import several
+from nightrounds_emulator.scenario import Scenario, load_scenario
+from nightrounds_emulator.timeline import CHARGING, MINUTE, WIFI, Timeline
+from nightrounds_export.structure import describe
+from nightrounds_server.commands.client import CaOption, StaffClient, TokenOption, UrlOption
+from nightrounds_server.commands.folder import FolderArgument
+
+MOST_PHONES, MOST_DAYS = 5000, 30
+ALWAYS = Timeline.of(dict.fromkeys((CHARGING, WIFI), (np.array([1.0]), np.array([1e12]))))
+
+
+@reads_data
+def emulate(
+    study: Study,
+    folder: FolderArgument = Path(),
+    data: Annotated[Path | None, typer.Option(help="A log or a table. By default, the synthetic cohort.")] = None,
+    phones: Annotated[int, typer.Option(min=1, max=MOST_PHONES, metavar="N", help="How many phones.")] = 40,
+    minutes: Annotated[
+        float, typer.Option(min=0, max=MOST_DAYS * 24 * 60, help="How long to stay, unless Ctrl-C comes first.")
+    ] = 24 * 60,
+    scenario_name: Annotated[str, ScenarioOption] = "overnight",
+    always_ready: Annotated[
+        bool, typer.Option("--always-ready", help="Always idle, charging and on Wi-Fi, with no 15-minute job period.")
+    ] = False,
+    beside_others: Annotated[
+        bool, typer.Option("--beside-others", help="Join a study that has devices already, and so change its model.")
+    ] = False,
+    url: UrlOption = None,
+    token_file: TokenOption = None,
+    ca_file: CaOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Join emulated phones to a running coordinator. They withdraw when they stop."""
+    scenario = load_scenario(scenario_name).changed(fleet=phones)
+    _refuse_what_needs_a_trial(scenario)
+    study, read = load(data, study)
+    cohort = split_cohort(read if data else synthetic_log(study.seed, scenario), study, scenario)
+    staff = StaffClient(folder, url, token_file, ca_file)
+    if not beside_others and (enrolled := staff.call("GET", "/v1/status")["enrolled"]):
+        raise InputError(
+            f"This study already has {several(enrolled, 'device')}. What emulated phones teach its model stays in it, "
+            "and they count towards the minimum cohort that hides real people. For a rehearsal, give --beside-others."
+        )
+    zone, clock = ZoneInfo(scenario.phones.timezones[0]), VirtualClock(time.time())
+    span = Span(day_number(datetime.now(zone)) - 1, MOST_DAYS + 2, zone)
+    plans = list(plan_phones(cohort, scenario, span, describe(study.recipe), study.seed, start=clock.now))
+    names = [f"emulated-{secrets.token_hex(4)}-{number}" for number in range(1, phones + 1)]
+    issued = staff.call("POST", "/v1/invitations", {"pseudonyms": names, "days": MOST_DAYS})
+
+    with ExitStack() as stack:
+        for name in names:
+            stack.callback(_withdraw, staff, name)
+        network = stack.enter_context(Network(httpx.HTTPTransport(verify=trust(staff.url, ca_file))))
+        world = World(stack.enter_context(closing(clock)), network, cohort, scenario)
+        world.job_period, fleet = 0 if always_ready else JOB_PERIOD, []
+        for plan, code in zip(plans, issued["codes"], strict=True):
+            invitation = Invitation(staff.url, code["code"], issued["keyholder_key"])
+            fleet.append(Phone(replace(plan, timeline=ALWAYS) if always_ready else plan, invitation, world))
+        console(stderr=True).print(f"{several(phones, 'emulated phone')} join {staff.url}. Ctrl-C withdraws them.")
+        _live(fleet, clock, minutes * MINUTE)
+
+    selections = [each for phone in fleet for each in phone.record.selections]
+    contributions = sum(len(phone.record.contributions) for phone in fleet)
+    if as_json:
+        wrongly, fates = sum(each.ineligible for each in selections), Counter(each.fate for each in selections)
+        print_json(
+            {"phones": phones, "contributions": contributions, "ineligible_contributions": wrongly, "fates": fates}
+        )
+    else:
+        console().print(f"The emulated phones made {several(contributions, 'contribution')}, and have withdrawn.")
+
+
+def _refuse_what_needs_a_trial(scenario: Scenario) -> None:
+    if scenario.replays or scenario.faults.outages or scenario.study:
+        raise InputError("Only `trial` can replay a log, stage an outage or change the study. Use another scenario.")
+
+
+def _live(fleet: list[Phone], clock: VirtualClock, seconds: float) -> None:
+    with suppress(KeyboardInterrupt):
+        for phone in fleet:
+            if phone.plan.enrols_at <= clock.now:
+                phone.enrol()
+            phone.begin()
+        end = time.time() + seconds
+        while (now := time.time()) < end:
+            clock.run_until(now)
+            time.sleep(0.02)
+
+
+def _withdraw(staff: StaffClient, pseudonym: str) -> None:
+    with suppress(InputError):  # it has withdrawn by itself
+        staff.call("POST", "/v1/withdrawals", {"pseudonym": pseudonym})
