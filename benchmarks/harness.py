@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 
 BUILD = Path(__file__).parent.parent / "build"
@@ -16,6 +17,10 @@ class Row:
     target: float | None
     figures: dict[str, float] = field(default_factory=dict)
     """The measurements behind the ratio, each named with its unit."""
+
+
+def measured(benchmark: str) -> list[Row]:
+    return import_module(f"benchmarks.{benchmark}").measure()
 
 
 def peer_python(name: str, *packages: str) -> Path:
