@@ -77,7 +77,7 @@ def rows_of(bundle: Bundle, people: Sequence[Series | Records]) -> Rows:
         if columns := examples(bundle, data.counts) if isinstance(data, Series) else _records(bundle, data):
             person = np.full(len(columns["x"]), number)
             parts.append({**columns, **run(bundle, "split", columns), "person": person})
-    whole = {
+    whole: Tensors = {
         name: np.concatenate([part[name] for part in parts], dtype=dtype, casting="unsafe")
         for name, dtype in _COLUMNS.items()
     }
