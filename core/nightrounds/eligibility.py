@@ -1,6 +1,7 @@
 """The conditions for work. A device applies them before it checks in, and the coordinator applies them again."""
 
 from nightrounds.messages import CheckIn, Obstacle, Policy
+from nightrounds.operations import Devices
 
 
 def hours_until_open(hours: tuple[int, int], hour: int) -> int:
@@ -8,7 +9,7 @@ def hours_until_open(hours: tuple[int, int], hour: int) -> int:
     return 0 if (hour - start) % 24 < ((end - start) % 24 or 24) else (start - hour) % 24
 
 
-def obstacles(report: CheckIn, policy: Policy) -> list[Obstacle]:
+def obstacles(report: CheckIn, policy: Policy | Devices) -> list[Obstacle]:
     blocked: dict[Obstacle, bool] = {
         "in_use": not report.idle,
         "not_charging": not report.charging,

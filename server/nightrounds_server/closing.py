@@ -53,7 +53,7 @@ def form_groups(ledger: Ledger, keyholder: Unmasker) -> None:
         change.set(trouble=None)
         change.set_round(received=len(good), broken=current.broken + len(unusable))
         if len(good) < current.least:  # back to collecting, so that broken seals cannot starve a small round
-            change.set_round(phase="collecting")
+            change.set_round(phase="collecting", full_until=0)
             return
         privacy, discarded = change.study.privacy, change.state.discarded
         count = group_count(len(good), privacy.minimum_cohort, private=bool(privacy.epsilon), after_discard=discarded)

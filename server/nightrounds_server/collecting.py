@@ -19,7 +19,9 @@ _THIS = tickets.c.ticket == bindparam("this")
 _STATUS = select(tickets.c.status).where(_THIS)
 _AMEND = update(tickets).where(_THIS)
 _ISSUE, _STORE = insert(tickets), insert(uploads)
-_WORKING = select(func.count()).where(tickets.c.status == "working", tickets.c.held_until > bindparam("now"))
+_WORKING = select(func.count(), func.min(tickets.c.held_until)).where(
+    tickets.c.status == "working", tickets.c.held_until > bindparam("now")
+)
 
 
 def ticket_for(token: str, round_id: str) -> str:
@@ -37,7 +39,9 @@ def select_device(change: Change, token: str, current: Round) -> Assignment | st
     ticket, connection = ticket_for(token, current.id), change.connection
     status = connection.scalar(_STATUS, {"this": ticket})
     if status is None:
-        if not rounds.has_room(current, connection.scalar(_WORKING, {"now": change.now}) or 0):
+        working, first_free = connection.execute(_WORKING, {"now": change.now}).one()
+        if not rounds.has_room(current, working):
+            change.set_round(full_until=first_free)
             return "round_full"
         held = {"status": "working", "held_until": change.now + rounds.LEASE, "place": current.selected}
         connection.execute(_ISSUE, {"ticket": ticket, **held})
@@ -81,7 +85,7 @@ def accept_decline(change: Change, token: str, round_id: str) -> None:
     current, ticket = change.state.round, ticket_for(token, round_id)
     if current and current.id == round_id and change.connection.scalar(_STATUS, {"this": ticket}) == "working":
         change.connection.execute(_AMEND, {"this": ticket, "status": "declined"})
-        change.set_round(declined=current.declined + 1, goal=rounds.goal_after_decline(current))
+        change.set_round(declined=current.declined + 1, goal=rounds.goal_after_decline(current), full_until=0)
 
 
 def take_back(change: Change, token: str) -> None:
@@ -91,4 +95,4 @@ def take_back(change: Change, token: str) -> None:
         ticket = ticket_for(token, current.id)
         change.connection.execute(delete(tickets).where(tickets.c.ticket == ticket))
         if change.connection.execute(delete(uploads).where(uploads.c.ticket == ticket)).rowcount:
-            change.set_round(received=current.received - 1)
+            change.set_round(received=current.received - 1, full_until=0)

@@ -4,14 +4,12 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from itertools import count
 
 from nightrounds import eligibility
 from nightrounds.bundle import Bundle
 from nightrounds.errors import UnavailableError
 from nightrounds.messages import Answer, Assignment, CheckIn, Decline, Enrol, News, Policy, Sync, Terms
-from nightrounds.operations import Care, Devices
 from nightrounds.study import Study
 from nightrounds_server import closing, collecting, control, enrolment, opening, roll, rounds
 from nightrounds_server.enrolment import Code, Member, Members
@@ -23,6 +21,7 @@ from nightrounds_server.storage.ledger import Ledger
 from nightrounds_server.storage.state import State
 
 log = logging.getLogger("nightrounds.rounds")
+RECENT_FILES = 8
 
 
 class Coordinator:
@@ -39,7 +38,7 @@ class Coordinator:
         self.database, self.keyholder, self.clock = database, keyholder, clock
         self.ledger, self.roll = Ledger(database, clock), roll.Roll(database)
         self.members = Members(self.ledger)
-        self.file = lru_cache(maxsize=8)(self._file)
+        self.recent_files: dict[str, bytes] = {}
         self.goal_reached = threading.Event()  # so that whoever calls `tick` need not poll fast
         self._turns = count()
         control.adopt(self.ledger, study, bundle, keyholder.public_key, start_from)
@@ -63,25 +62,19 @@ class Coordinator:
     def sync(self, member: Member, request: Sync) -> News:
         (study, state), now = self.ledger.recent(), self.clock()
         self.roll.mark(member.token, now, request.obstacles)
-        policy = _policy(study.devices, study.care)
+        policy = Policy(**dict(study.devices), bands=study.care.bands)
         return News(now=now, manifest=state.candidate.manifest, release=state.release, policy=policy)
 
-    def check_in(self, member: Member, report: CheckIn) -> Answer:
-        return self.turn_away(member, report) or self.admit(member, report)
-
     def turn_away(self, member: Member, report: CheckIn) -> Answer | None:
-        """The answer for a device that gets no work, which is most of them. It needs no database."""
+        """The answer for a device that gets no work, as most do; or None to `admit` it. It needs no database."""
         (study, state), now = self.ledger.recent(), self.clock()
-        if blocked := eligibility.obstacles(report, _policy(study.devices, study.care)):
+        if blocked := eligibility.obstacles(report, study.devices):
             self.roll.mark(member.token, now, (*report.obstacles, *blocked))
             closed_for = eligibility.hours_until_open(study.devices.hours, report.local_hour) - 1
             return self._answer(study, state, blocked[0], closed_for * rounds.HOUR)
         self.roll.mark(member.token, now, (*report.obstacles, roll.ELIGIBLE, roll.hour_mark(report.local_hour)))
         reason = _no_work(study, state, member, report, now)
-        if reason in ("resting", "ended"):
-            due = schedule.resumes_at(study, state.schedule)
-            return self._answer(study, state, reason, float("inf") if due is None else due - now)
-        return self._answer(study, state, reason) if reason else None
+        return self._answer(study, state, reason, _wait(study, state, member, now)) if reason else None
 
     def admit(self, member: Member, report: CheckIn) -> Answer:
         with self.ledger.change() as change:
@@ -91,7 +84,13 @@ class Coordinator:
                 if not change.state.round.selected:
                     opening.resize_round(change)
                 result = collecting.select_device(change, member.token, change.state.round)
-        return self._answer(change.study, change.state, result)
+        return self._answer(change.study, change.state, result, _wait(change.study, change.state, member, change.now))
+
+    def file(self, name: str) -> bytes:
+        with self.database.read() as connection:
+            content = stored.read_file(connection, name)
+        self.recent_files = dict([*self.recent_files.items(), (name, content)][-RECENT_FILES:])
+        return content
 
     def upload(self, member: Member, round_id: str, body: bytes) -> bool:
         with self.ledger.change() as change:
@@ -152,10 +151,6 @@ class Coordinator:
         if state.round and state.round.received >= state.round.goal:
             self.goal_reached.set()
 
-    def _file(self, name: str) -> bytes:
-        with self.database.read() as connection:
-            return stored.read_file(connection, name)
-
     def _answer(self, study: Study, state: State, result: Assignment | str, not_before: float = 0.0) -> Answer:
         return Answer(
             assignment=None if isinstance(result, str) else result,
@@ -176,9 +171,15 @@ def _no_work(study: Study, state: State, member: Member, report: CheckIn, now: f
         return "between_rounds"
     if not rounds.serves(member.role, current.kind) or current.number < member.first_round:
         return "not_needed"
-    return "already_answered" if report.finished == current.id else None
+    return "already_answered" if report.finished == current.id else "round_full" if now < current.full_until else None
 
 
-@lru_cache(maxsize=4)
-def _policy(devices: Devices, care: Care) -> Policy:
-    return Policy(**dict(devices), bands=care.bands)
+def _wait(study: Study, state: State, member: Member, now: float) -> float:
+    if state.paused:
+        return 0
+    if state.round:
+        return rounds.likely_wait(study, state.round, member.role, state.schedule.unevaluated, now)
+    if schedule.next_kind(study, state.schedule):
+        return 0
+    due = schedule.resumes_at(study, state.schedule)
+    return float("inf") if due is None else due - now

@@ -20,9 +20,10 @@ ALPHABET = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"  # Crockford's base 32, which has 
 CODE_LENGTH = 16
 LOOK_ALIKES = str.maketrans("OIL", "011", " -")
 REMEMBERED_TOKENS = 250_000
-_BY_TOKEN = select(participants.c.id, participants.c.role, participants.c.first_round).where(
-    participants.c.token_hash == bindparam("hash")
+_ENROLLED = select(participants.c.token_hash, participants.c.id, participants.c.role, participants.c.first_round).where(
+    participants.c.token_hash.is_not(None)
 )
+_BY_TOKEN = _ENROLLED.where(participants.c.token_hash == bindparam("hash"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +61,15 @@ class Members:
             self._known, self._revocations = {}, revocations
         found = self._known.get(hashed(token))
         return None if found is None else Member(token, *found)
+
+    def recall_all(self) -> None:
+        """Reads every token's hash at once, which costs far less than each device's first look-up would."""
+        self.remembered("")
+        known, fleet = self._known, self._ledger.recent()[1].fleet
+        if len(known) < fleet / 2 < REMEMBERED_TOKENS / 2:
+            with self._ledger.database.read() as connection:
+                rows = connection.execute(_ENROLLED)
+                known.update({token_hash: (id_, role, first) for token_hash, id_, role, first in rows})
 
     def identify(self, token: str) -> Member:
         if member := self.remembered(token):

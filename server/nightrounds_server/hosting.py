@@ -15,7 +15,9 @@ from nightrounds.errors import UnavailableError
 @contextmanager
 def in_background(app: ASGIApp, port: int = 0) -> Iterator[str]:
     """Yields the address. It works inside a running event loop, since the thread has its own."""
-    config = uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_keep_alive=600)
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, proxy_headers=False, ws="none", timeout_keep_alive=600
+    )
     server = uvicorn.Server(config)
     with socket.create_server(("127.0.0.1", port)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

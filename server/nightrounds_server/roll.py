@@ -3,14 +3,16 @@
 import hmac
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from sqlalchemy import Connection, delete, select
 
+from nightrounds.errors import UnavailableError
 from nightrounds_server.storage import tables
 from nightrounds_server.storage.database import Database
 
 WEEK = 7 * 86_400
+REMEMBERED_MARKS = 500_000
 HEARD, ELIGIBLE = "heard", "eligible"
 
 
@@ -24,18 +26,29 @@ class Roll:
     def __init__(self, database: Database) -> None:
         self._database, self._lock = database, threading.Lock()
         self._waiting: defaultdict[tuple[int, str], set[str]] = defaultdict(set)
+        self._seen: set[int] = set()  # hashes of recent marks, which spare the database most repeats
 
     def mark(self, token: str, now: float, marks: Iterable[str]) -> None:
         week = int(now // WEEK)
         with self._lock:
             for mark in (HEARD, *marks):
-                self._waiting[week, mark].add(token)
+                if (seen := hash((week, mark, token))) not in self._seen:
+                    self._seen.add(seen)
+                    self._waiting[week, mark].add(token)
 
     def flush(self) -> None:
         with self._lock:
             waiting, self._waiting = self._waiting, defaultdict(set)
-        if not waiting:
-            return
+            if len(self._seen) > REMEMBERED_MARKS:
+                self._seen = set()
+        try:
+            if waiting:
+                self._write(waiting)
+        except UnavailableError:
+            self._seen = set()
+            raise
+
+    def _write(self, waiting: Mapping[tuple[int, str], set[str]]) -> None:
         add = self._database.insert(tables.roll).on_conflict_do_nothing().execution_options(preserve_rowcount=True)
         tally = self._database.insert(tables.tallies)
         tally = tally.on_conflict_do_update(

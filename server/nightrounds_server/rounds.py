@@ -17,7 +17,7 @@ LEASE = 20 * 60
 """Seconds for which a selected device holds its place. Its upload still counts later, if the round is open."""
 AMPLE_GOAL = 400
 """Without noise to drown out, more uploads than this add cost and no accuracy."""
-EVALUATING_SHARE = 0.7
+EVALUATING_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Round:
     pool: float
     """The devices that were expected to have rows for it."""
     phase: Literal["collecting", "checking", "unmasking"] = "collecting"
+    full_until: float = 0.0
+    """Every place is taken, and none comes free before this unless a device declines."""
     selected: int = 0
     received: int = 0
     declined: int = 0
@@ -114,6 +116,14 @@ def role_for_newcomer(study: Study, trainers: int, evaluators: int) -> Role:
     fleet = trainers + evaluators + 1
     wanted = min(fleet // 2, max(2.2 * study.privacy.minimum_cohort, min(fleet / 5, 400), fleet / 10))
     return "evaluate" if evaluators + 1 <= wanted else "train"
+
+
+def likely_wait(study: Study, current: Round, role: Role, unevaluated: int, now: float) -> float:
+    """Seconds until there may be new work for this role, by the open round's pace. Asking sooner wastes battery."""
+    period = study.devices.check_in_seconds
+    rest = (now - current.opened_at) * (current.goal - current.received) / max(current.received, 1)
+    rounds_first = study.rounds.evaluate_every - unevaluated - 1 if role == "evaluate" != current.kind else 0
+    return min(rest, 8 * period) + min(max(rounds_first, 0), 4) * period
 
 
 def return_in(study: Study, fleet: int, turn: int, not_before: float = 0.0) -> int:

@@ -33,7 +33,7 @@ async def upkeep(app: FastAPI) -> AsyncIterator[None]:
 
 
 def _keep_up(coordinator: Coordinator, witness: Witness, stopping: threading.Event) -> None:
-    next_expiry = 0.0
+    next_expiry = next_recall = 0.0
     while True:
         coordinator.goal_reached.wait(1)
         coordinator.goal_reached.clear()
@@ -43,6 +43,8 @@ def _keep_up(coordinator: Coordinator, witness: Witness, stopping: threading.Eve
             return
         if time.monotonic() >= next_expiry and _attempt(lambda: sharing.expire(coordinator.ledger)):
             next_expiry = time.monotonic() + 3600
+        if time.monotonic() >= next_recall and _attempt(coordinator.members.recall_all):
+            next_recall = time.monotonic() + 60
         if not all(worked):
             stopping.wait(2)
 

@@ -7,7 +7,6 @@ import socket
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
 from datetime import timedelta
-from itertools import count
 from random import Random
 
 import httpx
@@ -106,8 +105,7 @@ class Fleet:
                     service.stop()
                     service.process = None
             http = stack.enter_context(httpx.Client(trust_env=False, timeout=120))
-            for turn in count():
-                assert turn < 3000, "training did not finish"
+            for turn in range(3000):
                 for service in (keyholder, coordinator):
                     service.revive(self)
                 if self.state().schedule.resting_since:
@@ -117,6 +115,7 @@ class Fleet:
                 else:
                     with suppress(httpx.TransportError):
                         http.post(f"{coordinator.url}/tick").raise_for_status()
+        raise AssertionError("Training did not finish.")
 
     def take_turn(self, number):
         # Each turn logs an event on a day of its own, after the history that trains.

@@ -1,12 +1,16 @@
 """The routes that devices call."""
 
+from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Request, Response
+from fastapi.routing import APIRoute
+from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
 
 from nightrounds.messages import Answer, CheckIn, Decline, Enrol, News, Receipt, RiskReport, Sync, Terms
 from nightrounds_server import sharing
+from nightrounds_server.coordinator import Coordinator
 from nightrounds_server.web.access import Enrolled, Running
 
 router = APIRouter(prefix="/v1", tags=["device"])
@@ -15,10 +19,38 @@ RoundId = Annotated[str, Path(pattern="^[0-9a-f]{32}$")]
 BYTES: dict[str, Any] = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 
 
-@router.post("/check-in")
 async def check_in(report: CheckIn, member: Enrolled, coordinator: Running) -> Answer:
     """Ask for work. Call this only while idle, charging and on an unmetered network."""
     return coordinator.turn_away(member, report) or await run_in_threadpool(coordinator.admit, member, report)
+
+
+class CheckInRoute(APIRoute):
+    """Nearly all requests are check-ins, and resolving their dependencies costs more than answering them. So a
+    well-formed one from a known device goes straight to `check_in`, and any other takes the usual way."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        usual = super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            coordinator: Coordinator = request.app.state.coordinator
+            scheme, _, token = request.headers.get("authorization", "").partition(" ")
+            if (
+                scheme == "Bearer"
+                and coordinator.ledger.is_fresh()
+                and (member := coordinator.members.remembered(token))
+            ):
+                try:
+                    report = CheckIn.model_validate_json(await request.body())
+                except ValidationError:
+                    return await usual(request)
+                answer = await check_in(report, member, coordinator)
+                return Response(answer.model_dump_json(), media_type="application/json")
+            return await usual(request)
+
+        return handle
+
+
+router.add_api_route("/check-in", check_in, methods=["POST"], route_class_override=CheckInRoute)
 
 
 @router.post("/sync")
@@ -28,9 +60,10 @@ async def sync(request: Sync, member: Enrolled, coordinator: Running) -> News:
 
 
 @router.get("/files/{digest}", response_class=Response, responses={200: BYTES})
-def file(digest: Annotated[str, Path(pattern="^[0-9a-f]{64}$")], _: Enrolled, coordinator: Running) -> Response:
+async def file(digest: Annotated[str, Path(pattern="^[0-9a-f]{64}$")], _: Enrolled, coordinator: Running) -> Response:
     """A manifest, a graph or weights, by its SHA-256."""
-    return Response(coordinator.file(digest), media_type="application/octet-stream")
+    content = coordinator.recent_files.get(digest) or await run_in_threadpool(coordinator.file, digest)
+    return Response(content, media_type="application/octet-stream")
 
 
 @router.put("/rounds/{round_id}/upload", openapi_extra={"requestBody": BYTES})
