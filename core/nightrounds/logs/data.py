@@ -154,7 +154,8 @@ class Table:
     def subset(self, indexes: Iterable[int]) -> Self:
         """These participants, in this order."""
         ids, starts, rows = _select(self.ids, self.starts, indexes)
-        test, lines = (None if column is None else column[rows] for column in (self.test, self.lines))
+        test = None if self.test is None else self.test[rows]
+        lines = None if self.lines is None else self.lines[rows]
         return replace(self, ids=ids, starts=starts, x=self.x[rows], labels=self.labels[rows], test=test, lines=lines)
 
     def _span(self, participant: int) -> slice:

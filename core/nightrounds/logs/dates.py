@@ -8,8 +8,10 @@ from nightrounds.errors import InputError
 from nightrounds.sessions import day_number
 
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-MONTHS = ("january", "february", "march", "april", "may", "june")
-MONTHS += ("july", "august", "september", "october", "november", "december")
+MONTHS = (
+    "january", "february", "march", "april", "may", "june",
+    "july", "august", "september", "october", "november", "december",
+)  # fmt: skip
 FILLER = re.compile(
     r"\b(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b|(?<=\d)(st|nd|rd|th)\b|\bof\b|[年月日]"
 )

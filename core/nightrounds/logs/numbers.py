@@ -17,13 +17,14 @@ def read_numbers(rows: Rows, names: dict[str, str], decimal: str | None) -> pl.D
     text = rows.frame.select(list(names))
     numbers = text.cast(pl.Float64, strict=False)
     semicolons = "semicolons" in rows.facts["format"]
-    if semicolons or decimal == "comma" or not numbers.null_count().equals(text.null_count()):
-        cell = pl.all().str.normalize("NFKC").str.replace_all(r"[ '\u2019]([0-9]{3})\b", "$1")
-        cell = cell.str.replace(NEGATIVE, "-$1$2$3")
-        text = text.select(cell.str.to_lowercase().replace(TRUTHS))
-        decimal = decimal or _decimal_mark(rows, text, names, semicolons)
-        numbers = text.select(_number(pl.col(name), decimal) for name in names)
-        rows.facts["numbers"] = f"decimal {decimal}"
+    all_in_doubt = semicolons or decimal == "comma"
+    if awkward := [name for name in names if all_in_doubt or numbers[name].count() < text[name].count()]:
+        cell = pl.col(awkward).str.normalize("NFKC").str.replace_all(r"[ '\u2019]([0-9]{3})\b", "$1")
+        text = text.with_columns(cell.str.replace(NEGATIVE, "-$1$2$3").str.to_lowercase().replace(TRUTHS))
+        if decimal or any(text.select(pl.col(awkward).str.contains(EITHER).any()).row(0)):
+            decimal = decimal or _decimal_mark(rows, text, names, semicolons)
+            rows.facts["numbers"] = f"decimal {decimal}"
+        numbers = numbers.with_columns(text.select(_number(pl.col(name), decimal or "point") for name in awkward))
     return numbers.select(pl.when(pl.all().abs() <= LARGEST).then(pl.all()).cast(pl.Float32))
 
 

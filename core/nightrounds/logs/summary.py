@@ -98,7 +98,7 @@ def _windows(counts: Integers, ended: NDArray[np.bool_], windows: Windows) -> tu
     """For each full window: whether its horizon has ended, its label, and whether it holds any activity."""
     span = windows.length + windows.horizon
     scored = counts if windows.count == "events" else counts > 0
-    so_far = np.pad(np.cumsum(scored, axis=1), ((0, 0), (1, 0)))
+    so_far: Integers = np.pad(np.cumsum(scored, axis=1, dtype=np.int64), ((0, 0), (1, 0)))
     count = max(counts.shape[1] - span + 1, 0)
     start, middle, end = (so_far[:, offset : offset + count] for offset in (0, windows.length, span))
     return ended[:, span - 1 :], end - middle >= windows.needed, middle > start

@@ -87,7 +87,7 @@ class Times:
                 forms.append("Excel's day numbers")
                 local = local.fill_null(pl.when(number.is_between(*EXCEL_RANGE)).then(number.floor() - EXCEL_1970))
             for unit, size in UNIX_UNITS.items():
-                fits = number.is_between(*(float(end * size) for end in UNIX_RANGE))
+                fits = number.is_between(float(UNIX_RANGE[0] * size), float(UNIX_RANGE[1] * size))
                 if rows.frame.select(fits.any()).item():
                     forms.append(f"Unix {unit}")
                     instant = instant.fill_null(pl.when(fits).then((number // size).cast(pl.Int64, strict=False)))

@@ -48,7 +48,7 @@ def _choose_sheet(book: fastexcel.ExcelReader, name: str, options: ReadOptions) 
     wanted = [sheet for sheet in book.sheet_names if options.sheet is None or plain(sheet) == plain(options.sheet)]
     if not wanted:
         raise InputError(f"{name} has no sheet {options.sheet!r}. Its sheets are {listed(book.sheet_names)}.")
-    most, best = -1, []
+    most, best = -1, list[str]()
     for sheet in [options.sheet] if options.sheet in wanted else wanted:
         cells = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
         if cells.is_empty():
