@@ -9,7 +9,7 @@ import numpy as np
 
 from nightrounds.errors import InputError
 from nightrounds.logs.options import ReadOptions
-from nightrounds_emulator.timeline import CHARGING, DAY, WIFI, Timeline, Times
+from nightrounds_emulator.timeline import CHARGING, DAY, HOUR, WIFI, Timeline, Times
 
 COLUMNS = ("participant", "start", "end")
 MOST_ROWS = 2_000_000
@@ -26,8 +26,10 @@ class Trace:
     def timeline(self, midnights: Times) -> Timeline:
         days = int(self.starts.max() // DAY) + 1
         repeats = np.arange(-days, len(midnights), days)[:, None] * DAY
-        local = np.arange(len(midnights)) * DAY
-        starts, ends = (np.interp((repeats + each).ravel(), local, midnights) for each in (self.starts, self.ends))
+        # Clocks change between 1:00 and 4:00, so later times are reckoned back from the next midnight.
+        local = (np.arange(len(midnights) - 1)[:, None] * DAY + [HOUR, 4 * HOUR]).ravel()
+        true = np.column_stack([midnights[:-1] + HOUR, midnights[1:] - 20 * HOUR]).ravel()
+        starts, ends = (np.interp((repeats + each).ravel(), local, true) for each in (self.starts, self.ends))
         return Timeline.of(dict.fromkeys((CHARGING, WIFI), (starts, ends)))
 
 
@@ -61,7 +63,7 @@ def _rows(path: Path) -> list[tuple[str, list[str]]]:
         names = [name.casefold() for name in part.columns]
         if not set(COLUMNS) <= set(names):
             raise InputError(f"{part.name} needs the columns {', '.join(COLUMNS)}, and has {', '.join(part.columns)}.")
-        for batch in part.batches:
+        for batch in part.batches or ():
             cells = without_empty_rows(batch.collect()).select(LINE, *(str(names.index(name)) for name in COLUMNS))
             for line, *row in cells.collect().iter_rows():
                 rows.append((f"{part.name}, {part.unit} {line}", [(cell or "").strip() for cell in row]))

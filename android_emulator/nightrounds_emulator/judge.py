@@ -89,7 +89,8 @@ class Judge:
         model, embeddings = Model.initial(manifest, self._seed), None
         if manifest.recipe.network.standardise and len(rows):
             mean, spread = rows.x.mean(axis=0, dtype=np.float64), rows.x.std(axis=0, dtype=np.float64)
-            model = replace(model, mean=np.float32(mean), scale=np.float32(np.where(spread > 0, spread, 1)))
+            scale = np.where(spread > 0, spread, 1)
+            model = replace(model, mean=mean.astype(np.float32), scale=scale.astype(np.float32))
         training = manifest.recipe.training
         epochs = np.clip(round(CENTRAL_STEPS * training.batch / max(len(rows), 1)), 1, CENTRAL_MOST_EPOCHS)
         for stage, share in enumerate(CENTRAL_RATES):

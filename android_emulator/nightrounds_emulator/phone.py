@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from math import inf
 from random import Random
 
@@ -13,7 +13,7 @@ from nightrounds.addresses import Invitation
 from nightrounds.errors import UnavailableError
 from nightrounds.logs.data import Log
 from nightrounds.messages import Role
-from nightrounds.sessions import EPOCH, day_number, first_day
+from nightrounds.sessions import date_of, day_number, first_day
 from nightrounds_edge.conditions import Conditions
 from nightrounds_edge.device import Device
 from nightrounds_emulator.clock import VirtualClock
@@ -145,7 +145,7 @@ class Phone:
         past = int(days.searchsorted(day_number(datetime.fromtimestamp(self._clock.now, self.plan.zone))))
         if self._events_given:
             for day in days[self._events_given : past].tolist():
-                self.device.log(EPOCH + timedelta(days=day))
+                self.device.log(date_of(day))
         else:
             self.device.import_history(days[:past].tolist())
         self._events_given = past

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta
+from datetime import datetime, time
 from functools import lru_cache
 from math import inf
 from typing import Literal
@@ -13,7 +13,7 @@ import numpy as np
 from nightrounds.bundle import Manifest
 from nightrounds.errors import InputError
 from nightrounds.logs.data import Log
-from nightrounds.sessions import EPOCH, session_of
+from nightrounds.sessions import date_of, session_of
 from nightrounds_emulator.cohort import Cohort
 from nightrounds_emulator.habits import synthetic_timeline
 from nightrounds_emulator.intervals import read_traces
@@ -128,7 +128,7 @@ def _faults(cohort: Cohort, scenario: Scenario) -> dict[int, Fault]:
 
 
 def _local(day: int, hour: int, zone: ZoneInfo) -> float:
-    return datetime.combine(EPOCH + timedelta(days=day), time(hour), zone).timestamp()
+    return datetime.combine(date_of(day), time(hour), zone).timestamp()
 
 
 @lru_cache(maxsize=64)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from statistics import median
 from typing import Any
 
@@ -13,7 +13,7 @@ from sqlalchemy import Row
 from nightrounds.bundle import Bundle, Provenance, digest
 from nightrounds.logs.data import Log
 from nightrounds.messages import Release
-from nightrounds.sessions import EPOCH
+from nightrounds.sessions import date_of
 from nightrounds.study import Study
 from nightrounds_emulator import fleet_figures
 from nightrounds_emulator.cohort import Cohort
@@ -63,7 +63,7 @@ def sum_up(run: Run, services: Services) -> TrialResult:
         synthetic_habits=run.scenario.habits.availability is None,
         replayed=run.scenario.replays,
         from_start=run.scenario.from_start,
-        started=EPOCH + timedelta(days=run.span.first_day),
+        started=date_of(run.span.first_day),
         seed=run.study.seed,
         epsilon=run.study.privacy.epsilon,
         phones=len(run.phones),
@@ -147,7 +147,7 @@ def _nights(
 
 def _weeks(run: Run, releases: Releases) -> Iterator[Week]:
     for night in range(run.span.nights + 1 if run.scenario.replays else 0):
-        day, morning = EPOCH + timedelta(days=run.span.first_day + night), run.span.noon(night) - 12 * HOUR
+        day, morning = date_of(run.span.first_day + night), run.span.noon(night) - 12 * HOUR
         current = [each for each in releases if each[0].released_at <= morning]
         if not day.weekday() and current and (week := run.judge.week(day, current[-1][0].version, current[-1][1])):
             yield week
@@ -182,7 +182,7 @@ def _with_provenance(run: Run, release: Release, bundle: Bundle) -> Bundle:
     data, until = run.cohort.data, None
     if isinstance(data, Log):
         released = datetime.fromtimestamp(release.released_at, run.span.zone).date()
-        until = min(released, EPOCH + timedelta(days=data.last_day))
+        until = min(released, date_of(data.last_day))
     provenance = Provenance(
         weights=digest(bundle.model.to_bytes()),
         release=release.version,

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from datetime import date
 from zoneinfo import ZoneInfo
 
-
 from nightrounds.addresses import Invitation
 from nightrounds.bundle import Bundle
 from nightrounds.errors import InputError

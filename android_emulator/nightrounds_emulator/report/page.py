@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import reduce
-from operator import getitem
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -18,7 +16,10 @@ def report_html(trials: Sequence[Figures]) -> str:
     plain = [asdict(found) for found in trials]
 
     def value(trial: int, path: str) -> Any:
-        return reduce(getitem, (int(key) if key.isdigit() else key for key in path.split(".")), plain[trial])
+        found: Any = plain[trial]
+        for key in path.split("."):
+            found = found[int(key) if key.isdigit() else key]
+        return found
 
     pages = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
     pages.globals.update(value=value, charts=charts, wording=wording, conclusion=conclusion, setting=setting)

@@ -1,0 +1,42 @@
+import json
+import subprocess
+import sys
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.rig import running, small_study
+
+
+@pytest.mark.slow
+def test_emulated_phones_train_beside_real_devices_only_when_told_to_and_then_withdraw(tmp_path):
+    with running(tmp_path, small_study(devices={"check_in_seconds": 1})) as rig:
+        rig.now = datetime.now(UTC)
+        rig.enrol(2)
+        (tmp_path / "token").write_text(rig.tokens["operator"])
+        (tmp_path / "fast.toml").write_text("[phones]\nslowness = 0.01")
+        command = [sys.executable, "-m", "nightrounds", "emulate", "--url", rig.url, "--token-file", tmp_path / "token"]
+        command += [
+            "--phones",
+            "8",
+            "--minutes",
+            "0.4",
+            "--always-ready",
+            "--scenario",
+            tmp_path / "fast.toml",
+            "--json",
+        ]
+        refused = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert (refused.returncode, rig.state.fleet) == (2, 2)
+        assert "--beside-others" in refused.stderr
+
+        with subprocess.Popen([*command, "--beside-others"], stdout=subprocess.PIPE) as emulation:
+            while emulation.poll() is None:
+                rig.now = datetime.now(UTC)
+                rig.run_round()
+                rig.coordinator.goal_reached.wait(0.3)
+                rig.coordinator.goal_reached.clear()
+            report = json.load(emulation.stdout)
+        assert report["contributions"] >= 3
+        assert rig.state.rounds_opened > 1
+        assert rig.state.fleet == 2

@@ -1,0 +1,90 @@
+"""The `trial` command's files and output, and the report against the JSON."""
+
+import json
+import re
+from html import unescape
+
+import pytest
+
+from nightrounds.bundle import Bundle
+from nightrounds.cli import main
+from nightrounds.errors import InputError
+from nightrounds_emulator.result import prepared
+from tests.android_emulator.fleets import short_trial
+
+NAME = "<script>alert(1)</script> & ../$x$"
+UNITS = {"": 1, "%": 0.01, " kB": 1e3, " MB": 1e6}
+
+
+def check_figures(page, trials):
+    """Each number in the page equals the JSON's, to the places that it shows."""
+    shown = re.findall(r'data-trial="(\d+)" data-figure="([^"]+)">([^<]*)<', page)
+    for trial, path, text in shown:
+        value = trials[int(trial)]
+        for key in path.split("."):
+            value = value[int(key) if isinstance(value, list) else key]
+        if value is None:
+            assert text == "\N{EN DASH}"
+            continue
+        whole, places, unit = re.fullmatch(r"([\d,]+)\.?(\d*)(.*)", text).groups()
+        assert float(f"{whole.replace(',', '')}.{places}") == pytest.approx(
+            value / UNITS[unit], abs=0.51 / 10 ** len(places)
+        )
+    assert {"auc", "rule_auc", "rounds", "contributions", "loss_in_rounds"} <= {path for _, path, _ in shown}
+    for sentence in (sentence for trial in trials for sentence in trial["conclusion"]):
+        assert sentence in unescape(page)
+
+
+def trial_command(capsys, *arguments):
+    with pytest.raises(SystemExit) as ended:
+        main(["trial", *map(str, arguments)])
+    return ended.value.code, *capsys.readouterr()
+
+
+def test_scenarios_stand_side_by_side_and_every_figure_matches_the_json(tmp_path, capsys):
+    (tmp_path / "a.toml").write_text(f'name = "{NAME}"\n[study.rounds]\ntrain = 2')
+    (tmp_path / "b.toml").write_text("nights = 1\n[habits]\nhome_wifi = 0")
+    out, scenarios = tmp_path / "out", ("--scenario", tmp_path / "a.toml", "--scenario", tmp_path / "b.toml")
+    status, printed, _ = trial_command(capsys, "--out", out, "--phones", 30, "--json", *scenarios)
+    report, page = json.loads(printed), (out / "report.html").read_text(encoding="utf-8")
+    assert status == 0
+    assert report == json.loads((out / "trial.json").read_text())
+    assert [(each["scenario"], each["rounds"]) for each in report["scenarios"]] == [(NAME, 2), ("b", 0)]
+    check_figures(page, report["scenarios"])
+    assert "<script" not in page
+    assert "synthetic data" in page
+    assert all(address.startswith("data:") for address in re.findall(r'(?:src|href)="([^"]*)"', page))
+
+    first, second = sorted(path for path in out.iterdir() if path.is_dir())
+    check_figures((first / "report.html").read_text(encoding="utf-8"), report["scenarios"][:1])
+    assert Bundle.load(first / "model").manifest.provenance.synthetic
+    assert not (second / "model").exists()
+    with pytest.raises(AssertionError):
+        check_figures(page, [report["scenarios"][0] | {"auc": report["auc"] + 0.002}, report["scenarios"][1]])
+
+
+def test_a_trial_replaces_an_earlier_ones_files_and_nobody_elses(tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "weights.bin").write_text("somebody's")
+    with pytest.raises(InputError, match="not from a trial"):
+        prepared(tmp_path)
+    (tmp_path / "trial.json").write_text("{}")
+    short_trial(nights=1, habits={"home_wifi": 0}).save(tmp_path)
+    assert not (tmp_path / "model" / "weights.bin").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--phones", 12], "too small"),
+        (["--phones", 0], "--phones"),
+        (["--scenario", "sunny"], "neither a file nor one of the scenarios"),
+        (["--start-from", "nowhere"], "not a bundle"),
+        (["--watch", "--scenario", "daytime", "--scenario", "rough"], "one scenario"),
+        (["missing.csv"], "does not exist"),
+    ],
+)
+def test_bad_input_is_named(tmp_path, capsys, arguments, message):
+    status, printed, errors = trial_command(capsys, "--out", tmp_path, *arguments)
+    assert (status, printed) == (2, "")
+    assert message in errors

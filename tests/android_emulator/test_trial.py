@@ -1,0 +1,140 @@
+import asyncio
+import pickle
+from datetime import datetime, timedelta
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from nightrounds.errors import InputError
+from nightrounds.logs.data import Table
+from nightrounds.sessions import date_of, day_number
+from nightrounds.study import load_study
+from nightrounds.synthetic import cohort
+from nightrounds_edge import work
+from nightrounds_edge.device import OWNER
+from nightrounds_emulator.scenario import Scenario
+from nightrounds_emulator.trial import run_trial, smallest_fleet, started
+from tests.android_emulator.fleets import short_trial
+
+
+@pytest.fixture(scope="module")
+def thirty():
+    return short_trial(fleet=30)
+
+
+def test_fleets_of_30_and_65_reach_a_release(thirty):
+    for result in (thirty, short_trial(fleet=65)):
+        assert (result.figures.rounds, result.figures.ineligible_contributions) == (4, 0)
+        assert result.model is not None
+        assert result.figures.auc > 0.7
+
+
+def test_the_same_seed_gives_the_same_model_even_inside_an_event_loop(thirty):
+    async def in_a_notebook():
+        return short_trial(fleet=30)
+
+    again = pickle.loads(pickle.dumps(asyncio.run(in_a_notebook())))
+    assert again.model.model.to_bytes() == thirty.model.model.to_bytes()
+    assert again.figures.by_round == thirty.figures.by_round
+    assert short_trial({"seed": 1}, fleet=30, data=thirty.data).model.model.to_bytes() != thirty.model.model.to_bytes()
+
+
+def test_the_figures_come_from_people_who_had_no_phone(thirty):
+    log, held = thirty.data, set(thirty.held_out)
+    assert len(held) == 454 - 30
+    assert not held & {phone.participant for phone in thirty.phones}
+    labels, risks, rules = [], [], []
+    for counts in (log.counts(index) for index, name in enumerate(log.ids) if name in held):
+        predicted = work.predict(thirty.model, work.rows_of(thirty.model, [work.Series(counts)]), None)
+        for end in range(12, len(counts) - 2):
+            if counts[end - 12 : end].any():
+                labels.append(np.count_nonzero(counts[end : end + 3]) < 2)
+                risks.append(predicted[end - 1, 0])
+                rules.append([-np.count_nonzero(counts[end - span : end]) for span in (3, 12)])
+    assert thirty.figures.auc == pytest.approx(roc_auc_score(labels, risks), abs=1e-4)
+    assert thirty.figures.rule_auc == pytest.approx(max(roc_auc_score(labels, rule) for rule in np.transpose(rules)))
+
+
+def test_the_emulators_record_agrees_with_the_coordinators():
+    study, lossy = load_study().changed(rounds={"train": 3}), {"lost_replies": 0.2, "wrong_clocks": 0.3}
+    with started(None, study, Scenario().changed(fleet=40, faults=lossy)) as trial:
+        result = trial.run()
+        assert [each.counted for each in result.figures.by_round] == [
+            r.received for r in trial.services.closed_rounds()
+        ]
+    assert result.figures.loss_in_rounds > 0.3
+    assert result.model is not None
+
+
+def test_a_fleet_that_never_charges_trains_nothing_and_the_status_says_why():
+    result = short_trial(habits={"night_charging": 0, "day_charges": 0})
+    assert (result.figures.rounds, result.figures.contributions, result.model) == (0, 0, None)
+    assert "not charging" in result.figures.status
+    assert "not charging" in repr(result)
+
+
+def test_the_record_catches_a_phone_that_works_when_it_should_not():
+    assert short_trial(nights=1, faults={"blind_phones": 3}).figures.ineligible_contributions > 0
+
+
+@pytest.mark.parametrize(("changes", "least"), [({}, 20), ({"training": {"hold_out": "rows"}}, 10)])
+def test_a_fleet_too_small_for_the_minimum_cohort_is_told_at_the_start(changes, least):
+    assert smallest_fleet(load_study().changed(**changes)) == least
+    with pytest.raises(InputError, match=f"needs at least {least}"):
+        short_trial(changes, fleet=least - 1)
+
+
+def test_only_the_synthetic_cohort_grows():
+    with started(scenario=Scenario().changed(fleet=500, people={"enrol_late": 1})) as trial:
+        assert len(trial.record.phones) == 500
+    with pytest.raises(InputError, match="Only the synthetic cohort can grow"):
+        short_trial(data=cohort(people=100), fleet=100)
+
+
+def test_a_phone_holds_its_own_past_and_nothing_else():
+    log, held = cohort(people=40), []
+    replay = Scenario(start_on=date_of(log.first_day + 200), nights=3)
+
+    def look(progress):
+        for phone in trial.record.phones if round(progress.now) % (6 * 3600) == 0 else ():
+            today = day_number(datetime.fromtimestamp(progress.now, phone.plan.zone))
+            stored, own = np.repeat(*phone.device.store.events(OWNER).T), log.days(phone.plan.participant)
+            assert np.array_equal(stored, own[: len(stored)])
+            assert (stored < today).all()
+            held.append(stored.max(initial=0))
+
+    with started(log, load_study().changed(rounds={"train": 1}), replay) as trial:
+        trial.run(look)
+    assert max(held) == day_number(replay.start_on + timedelta(days=2))
+
+
+def test_the_nights_after_a_logs_end_do_not_count_as_silence():
+    with started(None, load_study().changed(rounds={"train": 1}), Scenario(fleet=25, nights=1)) as trial:
+        trial.run()
+        before = [phone.device.risk() for phone in trial.record.phones]
+        trial.world.clock.now += 30 * 86_400
+        assert [phone.device.risk() for phone in trial.record.phones] == before
+
+
+@pytest.mark.slow
+def test_embeddings_help_on_a_table_whose_people_differ():
+    random, people, each = np.random.default_rng(0), 24, 90
+    x = random.normal(size=(people * each, 3)).astype(np.float32)
+    labels = (x[:, 0] > np.repeat(random.choice([-1, 1], people), each)).astype(np.int32)
+    table = Table(
+        ids=tuple(map(str, range(people))),
+        features=("a", "b", "c"),
+        classes=("calm", "stressed"),
+        x=x,
+        labels=labels,
+        starts=np.arange(people + 1) * each,
+    )
+    study = load_study().changed(task="table", table={"features": table.features, "classes": table.classes})
+    shared, personal = (
+        run_trial(table, study.changed(training={"hold_out": "rows"}, network={"embedding": width})).figures
+        for width in (0, 4)
+    )
+    assert personal.held_out_rows
+    assert personal.quality["all"].accuracy > shared.quality["all"].accuracy + 0.1
+    assert shared.quality["all"].accuracy > shared.quality["all"].majority_accuracy
