@@ -1,0 +1,3 @@
+from nightrounds_experiments.silos import silo
+
+app = silo.app
