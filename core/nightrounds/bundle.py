@@ -72,7 +72,9 @@ class Manifest(BaseModel):
                 raise InputError(f"This bundle has format {found}, and this release reads {FORMAT}. Upgrade.")
             return cls.model_validate_json(content)
         except ValidationError as error:
-            raise InputError(f"The bundle's manifest is damaged: {error.errors()[0]['msg']}.") from None
+            problem = error.errors()[0]
+            place = f" at `{'.'.join(map(str, problem['loc']))}`" if problem["loc"] else ""
+            raise InputError(f"The bundle's manifest is damaged{place}: {problem['msg']}.") from None
 
 
 class _Versioned(BaseModel):

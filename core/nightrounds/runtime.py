@@ -71,8 +71,11 @@ def run(bundle: Bundle, signature: str, tensors: Mapping[str, Any]) -> Tensors:
     if signature not in graph.inputs:
         raise InputError(f"This bundle has no signature `{signature}`. It has {', '.join(sorted(graph.inputs))}.")
     inputs = _gathered(bundle, graph.inputs[signature], tensors)
-    with graph.lock:
-        outputs: Tensors = graph.runners[signature](**inputs)
+    try:
+        with graph.lock:
+            outputs: Tensors = graph.runners[signature](**inputs)
+    except (RuntimeError, ValueError) as error:
+        raise InputError(f"The bundle's graph failed in `{signature}`: {error}") from None
     for name, tensor in outputs.items():
         if not _finite(tensor):
             raise FloatingPointError(f"`{signature}` gave a number that is not finite, in `{name}`.")

@@ -16,12 +16,12 @@ TABLE = DEFAULT.changed(
     task="table",
     table={"features": ["a", "b", "c", "d"], "classes": ["x", "y", "z"]},
     network={"hidden": [10, 8], "activation": "leaky_relu", "dropout": 0, "embedding": 2, "start": "random"},
-    training={"optimiser": "adam", "rate": 0.01, "embedding_rate": 0.01, "batch": 32, "resample": "none"},
+    training={"optimiser": "adam", "rate": 0.01, "embedding_rate": 0.01, "batch": 32, "epochs": 2, "resample": "none"},
 )
 EVENTS = DEFAULT.changed(
     windows={"length": 5, "horizon": 2, "needed": 3, "count": "events", "first_scored": 1, "features": "counts"},
     network={"hidden": [64], "activation": "relu", "dropout": 0.25, "embedding": 0, "start": "random"},
-    training={"optimiser": "sgd", "rate": 0.1, "batch": 32, "resample": "under", "proximal": 0.5},
+    training={"optimiser": "sgd", "rate": 0.1, "batch": 32, "epochs": 2, "resample": "under", "proximal": 0.5},
 )
 STUDIES = {"default": DEFAULT, "paper": PAPER, "table": TABLE, "events": EVENTS}
 

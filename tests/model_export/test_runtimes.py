@@ -95,6 +95,16 @@ def test_a_file_that_is_no_graph_is_refused():
         rows_of(broken, [Series([1])])
 
 
+def test_a_graph_that_fails_is_reported_and_still_works_afterwards():
+    bundle = bundle_of("paper")
+    rows, manifest = some_rows(bundle, 40), bundle.manifest
+    before = train(bundle, rows, None, 0)[0].to_bytes()
+    broken = manifest.model_copy(update={"settings": {**manifest.settings, "batch": 0}})
+    with pytest.raises(InputError, match="failed in `train`"):
+        train(replace(bundle, manifest=broken), rows, None, 0)
+    assert train(bundle, rows, None, 0)[0].to_bytes() == before
+
+
 def test_threads_get_the_results_of_a_single_thread():
     bundle = bundle_of("paper")
 

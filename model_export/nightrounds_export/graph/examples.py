@@ -27,13 +27,20 @@ def one_hot(indexes: tf.Tensor, count: int) -> tf.Tensor:
 class History:
     """What is known as each session ends. Every tensor has one number for each session."""
 
+    active: tf.Tensor
+    """1 if the session has an event."""
+    tenure: tf.Tensor
+    """Sessions that have ended, this one included."""
+    active_so_far: tf.Tensor
+    quiet: tf.Tensor
+    """Sessions that have ended since the last active one."""
+
     def __init__(self, counts: tf.Tensor) -> None:
         self.counts, self.active = counts, flag(counts > 0)
         self.index = tf.range(tf.shape(counts)[0])
         self.tenure = tf.cast(self.index + 1, tf.float32)
         self.active_so_far = tf.cumsum(self.active)
         self.quiet = self.since(self.active)
-        """Sessions that have ended since the last active one."""
 
     def since(self, flags: tf.Tensor) -> tf.Tensor:
         """Sessions that have ended since the last one with its flag set, or since the series began."""
