@@ -61,7 +61,8 @@ class Membership:
                 terms = offered
                 self._store.start_study(url=url, token=request.token, authority=authority, anchor=memory.anchor)
             self._store.drop_upload()
-            self._store.remember(terms=terms, joining=False, synced_at=0, **consent)
+            # A lost phone in the same place may have left a risk on the list.
+            self._store.remember(terms=terms, joining=False, synced_at=0, may_be_listed=True, **consent)
         return terms
 
     def leave(self) -> bool:

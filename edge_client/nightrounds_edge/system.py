@@ -58,9 +58,9 @@ def _power(sys: Path) -> tuple[Finding, Finding]:
 
 
 def _idle(sys: Path) -> Finding:
-    load, cores = os.getloadavg()[0], os.cpu_count() or 1
-    if load > 1 + cores / 2:  # the 1 is this device's own training
-        return Finding(False, f"the load is {load:.1f} on {cores} cores")
+    load, limit = os.getloadavg()[0], 1 + (os.cpu_count() or 1) / 2  # the 1 is this device's own training
+    if load > limit:
+        return Finding(False, f"the load is {load:.1f}, against a limit of {limit:g}")
     # A desktop that never reports idleness to logind looks busy for ever, even with no screen plugged in.
     screens = [each for each in sys.glob("class/drm/card*-*") if _read(each / "status") == "connected"]
     if not any(_read(each / "enabled") == "enabled" and _read(each / "dpms") != "Off" for each in screens):

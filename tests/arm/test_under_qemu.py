@@ -1,0 +1,79 @@
+"""The installed wheel on emulated ARM processors. Emulation shows correctness, and nothing about speed."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from nightrounds_server.storage import state as stored
+from tests.conftest import ROOT, require
+from tests.edge_client.machine import Machine, daily, released
+
+pytestmark = pytest.mark.arm
+
+UV = [sys.executable, "-m", "uv", "--quiet"]
+FROM_DEBIAN = {"aarch64": "", "armv7l": "numpy\ncffi\n"}
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    require((ROOT / "build/arm/armv7l/python").exists(), "the ARM Pythons that .ci/setup-arm makes")
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run([*UV, "build", "--wheel", "--out-dir", folder, ROOT], check=True)
+    return next(folder.glob("*.whl"))
+
+
+def installed(wheel, machine, folder):
+    """Resolves the wheel's own dependencies, by the markers and the tags of the ARM interpreter."""
+    python, site, excluded = ROOT / "build/arm" / machine / "python", folder / "site", folder / "excluded.txt"
+    excluded.write_text(FROM_DEBIAN[machine])
+    options = ["--python", python, "--target", site, "--only-binary", ":all:", "--excludes", excluded]
+    subprocess.run([*UV, "pip", "install", *options, wheel], check=True)
+    environment = {**os.environ, "PYTHONPATH": str(site), "NIGHTROUNDS_DEVICE_DIR": str(folder / "pi")}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # compiling takes most of an emulated start
+
+    def device(*arguments):
+        command = [python, "-m", "nightrounds", "device", *arguments, "--json"]
+        done = subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True, check=False)
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
+
+    return device
+
+
+def after_two_rounds(rig, take_turn):
+    rig.enrol(2)
+    for _ in ("statistics", "train"):
+        assert take_turn() == "contributed"
+        rig.run_round()
+    with rig.database.read() as connection:
+        return stored.read_bundle(connection, rig.state.candidate).model.tensor()
+
+
+@pytest.mark.parametrize(("machine", "interpreter"), [("aarch64", "ai-edge-litert"), ("armv7l", "tflite-runtime")])
+def test_the_installed_client_enrols_trains_and_scores_as_x86_does(wheel, tmp_path, machine, interpreter):
+    device = installed(wheel, machine, tmp_path)
+    with released(tmp_path / "x86") as rig:
+        history = daily(rig, 150)[::4]
+        twin = Machine(rig).enrolled(history)
+        expected_risk = twin.risk()
+        expected_model = after_two_rounds(rig, lambda: twin.work().state)
+
+    with released(tmp_path) as rig:
+        pi = Machine(rig)
+        pi.start().import_history(history)
+        pi.supply_conditions()
+        assert device("enrol", rig.invitation("pi").link())["study"] == rig.study.name
+        runtime = device("doctor")["checks"][0]["found"]
+        assert (runtime.split()[0], runtime.split()[-1]) == (interpreter, machine)
+        model = after_two_rounds(rig, lambda: device("run", "--once")["state"])
+    risk = device("risk")
+
+    print("differences in risk and weights:", abs(risk["risk"] - expected_risk.risk), abs(model - expected_model).max())
+    assert 0.01 < expected_risk.risk < 0.99
+    assert risk["risk"] == pytest.approx(expected_risk.risk, abs=1e-4)
+    assert risk["reasons"] == list(expected_risk.reasons)
+    np.testing.assert_allclose(model, expected_model, atol=1e-4)

@@ -1,0 +1,165 @@
+"""Risks, bands, silos and tables."""
+
+from datetime import timedelta
+
+import numpy as np
+import pytest
+
+from nightrounds_edge import Conditions, InputError, UnavailableError
+from nightrounds_edge.commands.service import serve
+from tests.edge_client.machine import PERSONAL, Machine, daily, dates, publish, released, shared_risks, some_model
+from tests.rig import running, small_study
+
+IN_USE = Conditions(idle=False, charging=False, unmetered=False)
+
+
+@pytest.fixture
+def rig(tmp_path):
+    with running(tmp_path) as rig:
+        yield rig
+
+
+def test_a_device_that_never_trains_goes_from_too_early_to_the_rule_to_each_release(rig):
+    pi = Machine(rig)
+    device = pi.enrolled(history=[], conditions=lambda: IN_USE)
+    assert (device.risk().state, device.risk().risk, device.risk().band) == ("too_early", None, None)
+    device.import_history(daily(rig))
+    assert (device.risk().state, device.risk().risk, device.risk().band) == ("rule", None, "low")
+    for version in (1, 2):
+        released_at = rig.now.timestamp()
+        publish(rig, some_model(rig.study))
+        assert device.work().state == "not_eligible"
+        risk = device.risk()
+        assert (risk.state, risk.release, risk.released_at, risk.standing) == (
+            "scored",
+            version,
+            released_at,
+            "provisional",
+        )
+    assert "POST /v1/check-in" not in pi.calls
+
+
+def test_the_host_app_hears_each_change_of_band_once_even_offline(rig):
+    pi, heard = Machine(rig), []
+    pi.enrolled(on_band_change=heard.append)
+    pi.online = False
+    for _ in range(60):
+        rig.advance(days=1)
+        with pi.start(on_band_change=heard.append) as restarted:
+            restarted.work()
+    assert [risk.band for risk in heard] == ["low", "raised", "high"]
+
+
+def test_a_callback_that_fails_is_called_again_and_does_not_hold_up_sharing(rig):
+    pi, heard = Machine(rig), []
+    with pytest.raises(ZeroDivisionError):
+        pi.enrolled(share_risk=True, on_band_change=lambda risk: 1 / 0)
+    assert len(shared_risks(rig)) == 1
+    pi.start(on_band_change=heard.append).work(train=False)
+    assert [risk.band for risk in heard] == ["low"]
+
+
+def test_the_service_passes_on_an_offline_withdrawal_long_before_its_next_turn(tmp_path):
+    with running(tmp_path, small_study(devices={"check_in_seconds": 86_400})) as rig:
+        pi, began = Machine(rig), rig.now
+        service = pi.enrolled()
+
+        def sleep(seconds):
+            rig.advance(seconds=seconds)
+            if rig.now - began == timedelta(hours=1):
+                pi.online = False
+                assert not pi.start().withdraw()
+                pi.online = True
+
+        assert serve(service, sleep, lambda: rig.now.timestamp()).state == "withdrawn"
+        assert rig.now - began == timedelta(hours=1)
+        assert pi.calls[-2:] == ["POST /v1/check-in", "DELETE /v1/enrolment"]
+        assert pi.calls.count("POST /v1/check-in") == 1
+
+
+def test_a_silo_scores_each_person_as_their_own_device_would_and_forgets_one_alone(tmp_path):
+    with released(tmp_path) as rig:
+        pi, histories = Machine(rig), {"Margarethe": daily(rig), "Bo": daily(rig)[20::5]}
+        silo = pi.enrolled(history=[])
+        for name, history in histories.items():
+            silo.import_history(history, participant=name)
+            assert silo.risk(participant=name) == Machine(rig, name).enrolled(history).risk()
+        rig.coordinator.tick()
+        assert silo.work().state == "contributed"
+        assert (silo.forget("Margarethe"), silo.forget("nobody")) == (True, False)
+        assert b"Margarethe" not in pi.stored()
+        assert (silo.participants(), len(dates(silo, "Bo"))) == (["Bo"], 10)
+
+
+def test_an_update_is_dropped_if_one_of_its_people_left_the_silo_during_training(rig):
+    pi, readings = Machine(rig), []
+
+    def conditions():
+        readings.append(True)
+        if len(readings) == 3:  # the last look, after the work
+            pi.start().forget("Bo")
+        return Conditions(idle=True, charging=True, unmetered=True)
+
+    silo = pi.enrolled(conditions=conditions)
+    silo.import_history(daily(rig), participant="Bo")
+    rig.enrol(2)
+    assert (silo.work().state, silo.enrolment().spent) == ("interrupted", 0)
+    assert silo.work().state == "contributed"
+
+
+def some_records(seed):
+    x = np.random.default_rng(seed).normal(size=(90, 4))
+    return x, ["xyz"[best] for best in x[:, :3].argmax(1)]
+
+
+def test_a_table_is_learned_and_embeddings_survive_restarts_but_not_withdrawal(tmp_path):
+    study = PERSONAL.changed(rounds={"train": 6, "evaluate_every": 6}, training={"epochs": 10})
+    with running(tmp_path, study) as rig:
+        machines = [Machine(rig, f"pi-{number}") for number in range(3)]
+        for seed, pi in enumerate(machines):
+            pi.enrolled(history=[]).add_rows(*some_records(seed))
+        pi, (x, labels) = machines[0], some_records(9)
+        with pytest.raises(UnavailableError, match="not released"):
+            pi.start().probabilities(x)
+        seen = []
+        while not rig.state.release:
+            assert len(seen) < 20
+            rig.run_round([each.start() for each in machines])
+            seen.append(pi.start().store.embeddings("training", [""], 2))
+        trained = [each for each in seen if each is not None]
+        assert len({each.tobytes() for each in trained}) == 6  # one step for each training round
+        device = pi.start()
+        device.sync()
+        found = device.probabilities(x)
+        assert np.mean([max(row, key=row.get) == label for row, label in zip(found, labels, strict=True)]) > 0.7
+        pi.online = False
+        assert pi.reboot().probabilities(x) == found
+
+        device.add_rows(x, ["z"] * len(x), participant="newcomer")
+        newcomer, stranger = (device.probabilities(x, participant=name) for name in ("newcomer", "stranger"))
+        assert np.mean([row["z"] for row in newcomer]) > np.mean([row["z"] for row in stranger])
+
+        assert trained[-1].tobytes() in pi.stored()
+        device.withdraw()
+        assert trained[-1].tobytes() not in pi.stored()
+
+
+def test_bad_rows_are_refused_whole_and_an_import_counts_once(tmp_path):
+    with running(tmp_path, PERSONAL) as rig:
+        device, good = Machine(rig).enrolled(history=[]), [1, 2, 3, 4]
+        for x, labels, cause in [
+            ([good, [1, 2]], "xy", "all of one length"),
+            ([[1, 2, 3]], "x", r"4 features \(a, b, c, d\)"),
+            ([good, [1, 2, 3, np.nan]], "xy", "missing or infinite"),
+            ([good, [1, 2, 3, 1e39]], "xy", "missing or infinite"),
+            ([good, good], "xq", "'q' is not one"),
+            ([good, good], "x", "Expected 2 labels"),
+        ]:
+            with pytest.raises(InputError, match=cause):
+                device.add_rows(x, list(labels))
+        with pytest.raises(InputError, match="no dropout risk"):
+            device.risk()
+        assert device.participants() == []
+        device.import_rows([good, good], ["x", "x"])
+        device.import_rows([good, good, good], ["x", "y", "x"])
+        assert device.store.records("")[1].tolist() == [0, 0, 1]

@@ -1,0 +1,134 @@
+"""The system's conditions, from made-up /sys trees and a stand-in for busctl."""
+
+import os
+
+import pytest
+
+from nightrounds.errors import InputError
+from nightrounds_edge.commands.supplied import ConditionsFile
+from nightrounds_edge.conditions import Conditions
+from nightrounds_edge.system import findings
+
+PLAIN_PI = {
+    "thermal/thermal_zone0": {"temp": 52_095},
+    "hwmon/hwmon1": {"name": "rpi_volt", "in0_lcrit_alarm": 0},
+    "net/wlan0": {"uevent": "DEVTYPE=wlan\nINTERFACE=wlan0", "carrier": 1},
+    "drm/card1-HDMI-A-1": {"status": "disconnected", "enabled": "disabled", "dpms": "On"},
+}
+SCREEN = {"status": "connected", "enabled": "enabled", "dpms": "On"}
+MODEM = {"uevent": "DEVTYPE=wwan\nINTERFACE=wwan0", "carrier": 1}
+
+
+def laptop(online, **battery):
+    return {"power_supply/AC": {"type": "Mains", "online": online}, "power_supply/BAT0": {"type": "Battery", **battery}}
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(os, "cpu_count", lambda: 4)
+
+    def read(changes, load=0.2, **bus):
+        monkeypatch.setattr(os, "getloadavg", lambda: (load, 0, 0))
+        for folder, attributes in (PLAIN_PI | changes).items():
+            (tmp_path / "class" / folder).mkdir(parents=True, exist_ok=True)
+            for name, value in attributes.items():
+                (tmp_path / "class" / folder / name).write_text(f"{value}\n")
+        if bus:
+            cases = "".join(f"*' {name}') echo '{reply}';; " for name, reply in bus.items())
+            (tmp_path / "busctl").write_text(f'#!/bin/sh\ncase "$*" in {cases} *) exit 1;; esac\n')
+            (tmp_path / "busctl").chmod(0o755)
+        return Conditions(**{name: finding.value for name, finding in findings(tmp_path).items()})
+
+    return read
+
+
+@pytest.mark.parametrize("bus", [{}, {"Metered": "u 4", "IdleHint": "b false"}, {"Metered": "u 0"}])
+def test_a_plain_pi_on_mains_trains_with_or_without_a_desktop(read, bus):
+    assert read({}, **bus) == Conditions(idle=True, charging=True, unmetered=True, battery=1, healthy=True)
+
+
+@pytest.mark.parametrize(
+    ("supplies", "charging", "battery"),
+    [
+        (laptop(1, status="Charging", capacity=41), True, 0.41),
+        (laptop(1, status="Not charging", capacity=80), True, 0.8),
+        (laptop(2, status="Full"), True, 1),
+        (laptop(1, status="Discharging", capacity=90), False, 0.9),  # a charger that is too weak
+        (laptop(0, status="Unknown", capacity=104), False, 1),
+        (laptop(1, status="Charging", capacity=""), True, 0),
+        (laptop(1, present=0), True, 1),
+        ({"power_supply/ups": {"type": "UPS"}}, False, 0),
+        ({"power_supply/mouse": {"type": "Battery", "scope": "Device", "status": "Discharging"}}, True, 1),
+    ],
+)
+def test_power(read, supplies, charging, battery):
+    found = read(supplies)
+    assert (found.charging, found.battery) == (charging, battery)
+
+
+def test_a_machine_that_hides_sys_is_not_taken_to_be_on_mains(tmp_path):
+    assert findings(tmp_path)["charging"].value is False
+
+
+@pytest.mark.parametrize(
+    ("screen", "options", "idle"),
+    [
+        (SCREEN, {}, False),
+        (SCREEN, {"IdleHint": "b false"}, False),
+        (SCREEN, {"IdleHint": "b true"}, True),
+        (SCREEN | {"dpms": "Off"}, {"IdleHint": "b false"}, True),
+        ({}, {"load": 2.9}, True),
+        ({}, {"load": 3.1, "IdleHint": "b true"}, False),
+    ],
+)
+def test_idleness(read, screen, options, idle):
+    assert read({"drm/card1-HDMI-A-2": screen}, **options).idle is idle
+
+
+@pytest.mark.parametrize(
+    ("modem", "bus", "unmetered"),
+    [
+        ({}, {"Metered": "u 1"}, False),
+        ({}, {"Metered": "u 3"}, False),
+        (MODEM, {}, False),
+        (MODEM, {"Metered": "u 4"}, False),
+        (MODEM, {"Metered": "u 2"}, True),
+        (MODEM | {"carrier": 0}, {}, True),
+    ],
+)
+def test_metering(read, modem, bus, unmetered):
+    assert read({"net/wwan0": modem}, **bus).unmetered is unmetered
+
+
+def test_a_tethered_phone_is_metered(read, tmp_path):
+    (tmp_path / "class/net/usb0/device").mkdir(parents=True)
+    (tmp_path / "class/net/usb0/device/driver").symlink_to("../../bus/usb/drivers/rndis_host")
+    assert not read({"net/usb0": {"carrier": 1}}).unmetered
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [{"thermal/thermal_zone1": {"temp": 75_000}}, {"hwmon/hwmon1": {"name": "rpi_volt", "in0_lcrit_alarm": 1}}],
+)
+def test_heat_and_under_voltage_stop_training(read, trouble):
+    assert not read(trouble).healthy
+
+
+def test_a_supplied_file_replaces_only_what_it_names_and_is_read_afresh(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "getloadavg", lambda: (1000, 0, 0))
+    supplied = ConditionsFile(tmp_path, None)
+    (tmp_path / "conditions.json").write_text('{"battery": 0.25}', "utf-8-sig")
+    assert (supplied().battery, supplied().idle) == (0.25, False)
+    (tmp_path / "conditions.json").write_text('{"idle": true}')
+    assert supplied().idle
+
+
+@pytest.mark.parametrize("text", [None, "", '{"idle": tr', '{"idle": "no"}', '{"metered": true}', '{"battery": 80}'])
+def test_a_file_that_cannot_be_used_stops_training(tmp_path, text):
+    if text is not None:
+        (tmp_path / "mine.json").write_text(text)
+    supplied = ConditionsFile(tmp_path, tmp_path / "mine.json")
+    with pytest.raises(InputError, match=r"mine\.json"):
+        supplied.findings()
+    assert supplied() == Conditions(idle=False, charging=False, unmetered=False)
