@@ -34,7 +34,8 @@ class Bundles:
         return self.of(news.release.files, link) if news.release else self.untrained(news.manifest, link)
 
     def manifest(self, name: str) -> Manifest:
-        return self.untrained(name).manifest
+        held = next((bundle for key, bundle in self._held.items() if key[0] == name), None)
+        return held.manifest if held else _manifest(self._file(name, None))
 
     def holds(self, news: News) -> bool:
         """Whether the shelf has all that the news names, undamaged, as another process would find it."""

@@ -1,6 +1,7 @@
 """A device's calls to its coordinator. Every one of them is safe to repeat."""
 
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -48,11 +49,16 @@ def client(url: str, authority: str | None) -> "httpx.Client":
     return httpx.Client(timeout=60, trust_env=False, verify=verify)
 
 
+@lru_cache(maxsize=8)
+def _checked(url: str) -> str:
+    from nightrounds.addresses import checked_url
+
+    return checked_url(url)
+
+
 class Link:
     def __init__(self, http: "httpx.Client", url: str, token: str) -> None:
-        from nightrounds.addresses import checked_url
-
-        self._http, self._url = http, checked_url(url)
+        self._http, self._url = http, _checked(url)
         self._headers = {"Authorization": f"Bearer {token}", PROTOCOL_HEADER: str(PROTOCOL)}
 
     def ask(self, method: str, path: str, body: Message | bytes, reply: type[M]) -> M:

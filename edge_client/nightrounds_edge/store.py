@@ -94,7 +94,8 @@ class Store:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not path.exists():  # closing any handle on the file would drop this process's locks on it
                 path.touch(mode=0o600)
-        self._lock = threading.RLock()
+        self._lock, self._shared = threading.RLock(), folder is not None
+        self._known: Memory | None = None
         with _Explained():
             self._db = sqlite3.connect(path, timeout=30, check_same_thread=False, isolation_level=None)
         ((found,),) = self._run("PRAGMA user_version")
@@ -120,12 +121,17 @@ class Store:
             try:
                 yield
                 self._run("COMMIT")
-            finally:
+            except BaseException:
+                self._known = None
                 self._db.rollback()
+                raise
 
     def memory(self) -> Memory:
-        found = self._run("SELECT json FROM memory")
-        return _parsed(found[0][0]) if found else Memory()
+        with self._lock:
+            if self._shared or self._known is None:  # another process may write to a folder
+                found = self._run("SELECT json FROM memory")
+                self._known = _parsed(found[0][0]) if found else Memory()
+            return self._known
 
     def remember(self, **changes: Any) -> Memory:
         with self.transaction():
@@ -134,6 +140,7 @@ class Store:
                 return before  # spares a Pi's memory card
             after = before.model_copy(update=changes)
             self._run("REPLACE INTO memory VALUES (1, ?)", after.model_dump_json())
+            self._known = after
         return after
 
     def remember_if_enrolled(self, **changes: Any) -> Memory:
@@ -244,6 +251,7 @@ class Store:
         with self.transaction():
             for table in tables:
                 self._run(f"DELETE FROM {table}")
+            self._known = None
             self.remember(**kept)
 
     def _run(self, statement: str, *values: object) -> list[Any]:

@@ -45,7 +45,7 @@ class Turn:
         pending = self.store.pending_upload()
         report, blocked = self._situation(memory)
         if not pending:
-            blocked = blocked or self._own_limits(memory) or self._lacks_rows()
+            blocked = blocked or self._own_limits(memory) or self._lacks_rows(memory)
         if blocked:
             self.store.remember_if_enrolled(obstacles=tuple(sorted({*memory.obstacles, *blocked})))
             return Outcome("not_eligible", pause, blocked[0])
@@ -141,7 +141,9 @@ class Turn:
         }
         return [obstacle for obstacle, holds in reached.items() if holds]
 
-    def _lacks_rows(self) -> list[Obstacle]:
+    def _lacks_rows(self, memory: Memory) -> list[Obstacle]:
+        if memory.spent:  # it had some, and declines should that have changed
+            return []
         rows = self.holdings.rows(self.bundles.untrained(self.news.manifest, self.link))[1]
         return [] if any(rows.can(kind) for kind in self.terms.noise) else ["no_rows"]
 

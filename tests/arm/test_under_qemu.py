@@ -49,6 +49,7 @@ def after_two_rounds(rig, take_turn):
     for _ in ("statistics", "train"):
         assert take_turn() == "contributed"
         rig.run_round()
+    assert rig.state.steps == 1
     with rig.database.read() as connection:
         return stored.read_bundle(connection, rig.state.candidate).model.tensor()
 
