@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -18,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from nightrounds.addresses import is_loopback
 from nightrounds.errors import InputError, UnavailableError
+from nightrounds.terminal import console
 
 PACKAGES = ("", "_export", "_edge", "_server", "_emulator", "_experiments")
 LIBRARIES = ("ai-edge-litert", "flwr", "imbalanced-learn", "numpy", "scikit-learn", "tensorflow")
@@ -43,7 +45,7 @@ def installed() -> str:
 
 def on_cores(function: Function, shared: Any, jobs: Mapping[str, Any], finished: Finished, count: int) -> None:
     """This process starts at once. Others join it only if work is left after a second, so small work starts none."""
-    from loky import ProcessPoolExecutor
+    from loky import BrokenProcessPool, ProcessPoolExecutor
 
     queue, over, lock = deque(jobs.items()), threading.Event(), threading.Lock()
     pools: list[ProcessPoolExecutor] = []
@@ -85,6 +87,8 @@ def on_cores(function: Function, shared: Any, jobs: Mapping[str, Any], finished:
             thread.join()
         if failures:
             raise failures[0]
+    except BrokenProcessPool:
+        raise UnavailableError("A worker died, perhaps short of memory. Run again with fewer --workers.") from None
     finally:
         with lock:
             over.set()
@@ -105,6 +109,8 @@ def on_cluster(function: Function, shared: Any, jobs: Mapping[str, Any], finishe
     except (OSError, TypeError) as error:  # TypeError: a tls:// address, and no certificates in Dask's configuration
         raise UnavailableError(f"Cannot reach the Dask scheduler at {address}: {error}") from None
     with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+        if not client.nthreads():
+            console(stderr=True).print(f"Waiting for a worker to join {address}.")
         # A task, not scattered data, so that the scheduler can make it again when a worker is lost.
         inputs = client.submit(_unpacked, installed(), pickle.dumps((function, shared)), pure=False)
         keys = {
@@ -143,6 +149,7 @@ _received: list[Any] = []
 
 
 def _receive(function: Function, shared: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends this process
     _received[:] = function, shared
 
 
@@ -152,7 +159,8 @@ def _do_received(job: Any) -> Any:
 
 def _unpacked(code: str, inputs: bytes) -> tuple[str, Function, Any]:
     _require_same(code)
-    return (code, *pickle.loads(inputs))
+    function, shared = pickle.loads(inputs)
+    return code, function, shared
 
 
 def _do_sent(inputs: tuple[str, Function, Any], job: bytes) -> bytes:

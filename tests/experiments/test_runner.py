@@ -4,7 +4,7 @@ import time
 import numpy as np
 import pytest
 
-from nightrounds.errors import InputError
+from nightrounds.errors import InputError, UnavailableError
 from nightrounds_experiments import workers
 from nightrounds_experiments.runner import Compute, run_jobs
 
@@ -36,8 +36,16 @@ def meeting(shared, job):
     while len(list(folder.glob("*.pid"))) < 2:
         time.sleep(0.01)
     if fail and os.getpid() != parent:
-        raise InputError("too few people")
+        fail()
     return job, os.getpid()
+
+
+def refuse():
+    raise InputError("too few people")
+
+
+def die():
+    os._exit(1)
 
 
 def test_an_interrupted_experiment_resumes_with_the_jobs_that_are_left(tmp_path):
@@ -78,14 +86,15 @@ def test_saved_runs_are_private_and_expire(cache):
 
 
 def test_long_work_is_shared_with_another_process_and_keeps_its_order(tmp_path):
-    results = run_jobs(meeting, (tmp_path, os.getpid(), False), range(5), Compute(workers=2))
+    results = run_jobs(meeting, (tmp_path, os.getpid(), None), range(5), Compute(workers=2))
     assert [job for job, _ in results] == [0, 1, 2, 3, 4]
     assert len({process for _, process in results}) == 2
 
 
-def test_an_error_in_another_process_reaches_the_caller(tmp_path):
-    with pytest.raises(InputError, match="too few people"):
-        run_jobs(meeting, (tmp_path, os.getpid(), True), range(2), Compute(workers=2))
+@pytest.mark.parametrize(("fail", "error"), [(refuse, InputError), (die, UnavailableError)])
+def test_a_failure_in_another_process_reaches_the_caller(tmp_path, fail, error):
+    with pytest.raises(error):
+        run_jobs(meeting, (tmp_path, os.getpid(), fail), range(2), Compute(workers=2))
 
 
 def test_progress_goes_to_standard_error(capsys):

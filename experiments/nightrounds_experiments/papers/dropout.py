@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from math import ceil
 from typing import Any
 
+import imblearn  # noqa: F401 (loaded before any run, so that the runner holds its thread pools to one thread)
 import numpy as np
 
 from nightrounds import metrics

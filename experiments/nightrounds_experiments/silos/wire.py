@@ -21,7 +21,7 @@ class Request:
     seed: int
 
     def to_records(self) -> RecordDict:
-        asked = {
+        asked: dict[str, Any] = {
             "study": self.study.model_dump_json(),
             "kind": self.kind,
             "graph": self.bundles[0].graph,
@@ -48,7 +48,12 @@ class Answer:
 
     def to_records(self) -> RecordDict:
         group = self.group
-        about = {"devices": group.devices, "noise": group.noise, "last_day": self.last_day, "synthetic": self.synthetic}
+        about: Any = {
+            "devices": group.devices,
+            "noise": group.noise,
+            "last_day": self.last_day,
+            "synthetic": self.synthetic,
+        }
         return RecordDict({"sum": ArrayRecord({"total": Array(group.total)}), "about": ConfigRecord(about)})
 
     @classmethod

@@ -1,0 +1,173 @@
+"""`nightrounds sweep`: a field trial for every combination of scenario, fleet size, setting and seed."""
+
+import tempfile
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Annotated, Any
+
+import typer
+
+from nightrounds.errors import InputError
+from nightrounds.logs.arguments import load, reads_data
+from nightrounds.logs.data import Log, Table
+from nightrounds.spreadsheet import write_csv
+from nightrounds.study import Study
+from nightrounds.terminal import JsonFlag, console, print_json
+from nightrounds_emulator.commands import ScenarioOption
+from nightrounds_emulator.intervals import read_traces
+from nightrounds_emulator.scenario import MOST_NIGHTS, Scenario, load_scenario
+from nightrounds_experiments.runner import Compute, FreshFlag, SchedulerOption, WorkersOption, run_jobs
+from nightrounds_experiments.text_table import aligned, figure, titled
+
+MOST_TRIALS = 10_000
+COUNTS = ("phones", "nights", "rounds", "contributions", "ineligible_contributions", "releases", "nights_to_useful")
+SCORES = ("auc", "rule_auc", "centralised_auc", "accuracy", "majority_accuracy", "centralised_accuracy")
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    study: Study
+    data: Log | Table | None
+    availability: Mapping[Path, bytes]
+    """The files of real habits that the scenarios name. A cluster does not have them."""
+
+
+@dataclass(frozen=True)
+class Point:
+    scenario: Scenario
+    varied: Mapping[str, Any]
+
+
+@reads_data
+def sweep(
+    study: Study,
+    data: Annotated[Path | None, typer.Argument(help="A log or a table. By default, the synthetic cohort.")] = None,
+    phones: Annotated[str | None, typer.Option(metavar="N,N", help="Fleet sizes.")] = None,
+    scenarios: Annotated[list[str] | None, ScenarioOption] = None,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=A,B", help="A scenario's setting, as in habits.night_charging=0.4,0.8."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="Trials of each combination.")] = 3,
+    nights: Annotated[
+        int | None, typer.Option(min=1, max=MOST_NIGHTS, metavar="N", help="By default, until the first cycle ends.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Save every trial's figures as sweep.csv.")] = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
+    fresh: FreshFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run a field trial for every combination of scenario, fleet size, setting and seed.
+
+    --scenario and --vary may each be given more than once.
+    """
+    compute = Compute(workers, scheduler, fresh)
+    bases = [load_scenario(name) for name in scenarios or ["overnight"]]
+    axes = [*([] if phones is None else [f"fleet={phones}"]), *(vary or [])]
+    points = points_of([base.changed(nights=nights or base.nights) for base in bases], axes, seeds)
+    study, read = load(data, study)
+    for point in points:
+        study.changed(**point.scenario.study)
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+    files = {path: path.read_bytes() for point in points if (path := point.scenario.habits.availability)}
+    for path in files:
+        read_traces(path)
+
+    jobs = [(point.scenario, (study.seed + offset) % 2**31) for point in points for offset in range(seeds)]
+    trials = run_jobs(one_trial, Inputs(study, read if data else None, files), jobs, compute, label="Trials")
+    if all(each["reason"] for each in trials):
+        raise InputError(trials[0]["reason"])
+    rows = [_row(point, trials[place * seeds : (place + 1) * seeds]) for place, point in enumerate(points)]
+    if out:
+        flat = [{"data": titled(read), **row["settings"], **each} for row in rows for each in row["trials"]]
+        write_csv(out / "sweep.csv", list(flat[0]), (list(each.values()) for each in flat))
+    if as_json:
+        print_json({"data": titled(read), "synthetic": read.synthetic, "seeds": seeds, "rows": rows})
+    else:
+        saved = [f"Every trial: {out / 'sweep.csv'}"] if out else []
+        console().print("\n".join([*_lines(rows, read, seeds), *saved]))
+
+
+def points_of(bases: Sequence[Scenario], axes: Sequence[str], seeds: int) -> list[Point]:
+    values = dict(map(_axis, axes))
+    if len(values) < len(axes):
+        raise InputError("A setting is varied twice. --phones varies `fleet`.")
+    if (count := len(bases) * prod(map(len, values.values())) * seeds) > MOST_TRIALS:
+        raise InputError(f"This sweep has {count:,} trials, and the most is {MOST_TRIALS:,}.")
+    points = []
+    for scenario, *chosen in product(bases, *values.values()):
+        varied = dict(zip(values, chosen, strict=True))
+        for key, value in varied.items():
+            for name in reversed(key.split(".")):
+                value = {name: value}
+            scenario = scenario.changed(**value)
+        points.append(Point(scenario, varied))
+    return points
+
+
+def one_trial(inputs: Inputs, job: tuple[Scenario, int]) -> dict[str, Any]:
+    from nightrounds_emulator.trial import run_trial
+
+    scenario, seed = job
+    with tempfile.TemporaryDirectory() as folder:
+        if path := scenario.habits.availability:
+            Path(folder, path.name).write_bytes(inputs.availability[path])
+            scenario = scenario.changed(habits={"availability": Path(folder, path.name)})
+        try:
+            found = run_trial(inputs.data, inputs.study.changed(seed=seed), scenario).figures
+        except InputError as error:
+            return {"seed": seed, **dict.fromkeys((*COUNTS, *SCORES)), "reason": str(error)}
+    scores = {name: getattr(found.quality.get(found.measured_on), name, None) for name in SCORES}
+    return {"seed": seed, **{name: getattr(found, name) for name in COUNTS}, **scores, "reason": None}
+
+
+def _axis(text: str) -> tuple[str, list[Any]]:
+    key, _, listed = text.partition("=")
+    try:
+        values = tomllib.loads(f"values = [{listed}]")["values"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        values = []
+    if not values or key.count(".") > 3:
+        raise InputError(f"Cannot read {text[:80]!r}. Write KEY=A,B with values as in TOML, so text needs quotes.")
+    return key.strip(), values
+
+
+def _row(point: Point, trials: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    found = {name: [each[name] for each in trials if each[name] is not None] for name in (*COUNTS, *SCORES)}
+    return {
+        "settings": {"scenario": point.scenario.name, **point.varied},
+        "mean": {name: fmean(values) if values else None for name, values in found.items()},
+        "sd": {name: stdev(values) if len(values) > 1 else None for name, values in found.items()},
+        "released": sum(bool(each["releases"]) for each in trials),
+        "useful": len(found["nights_to_useful"]),
+        "trials": trials,
+    }
+
+
+def _lines(rows: Sequence[dict[str, Any]], data: Log | Table, seeds: int) -> Iterator[str]:
+    score, rule = ("auc", "rule_auc") if isinstance(data, Log) else ("accuracy", "majority_accuracy")
+    head = ["nights", "rounds", "released", "AUC" if score == "auc" else score, "SD", "rule", "useful", "by night"]
+    table = [[*rows[0]["settings"], *head]]
+    for row in rows:
+        mean = row["mean"]
+        table.append(
+            [
+                *map(str, row["settings"].values()),
+                *(figure(mean[name], 1) for name in ("nights", "rounds")),
+                f"{row['released']}/{seeds}",
+                *map(figure, (mean[score], row["sd"][score], mean[rule])),
+                f"{row['useful']}/{seeds}",
+                figure(mean["nights_to_useful"], 1),
+            ]
+        )
+    yield f"Emulated trials on {titled(data)}: means over the seeds, of {seeds}, that gave each figure.\n"
+    yield from aligned(table)
+    yield "\nA useful release came close to the centralised model."
+    yield from dict.fromkeys(each["reason"] for row in rows for each in row["trials"] if each["reason"])
