@@ -65,11 +65,11 @@ class Training(Section):
     """What a device does in a training round."""
 
     optimiser: Literal["sgd", "adam"] = Field("sgd", description="Adam starts afresh in each round.")
-    rate: float = Field(0.3, gt=0, le=10, description="The learning rate. Adam wants about 0.001.")
-    epochs: int = Field(3, ge=1, le=1000, description="Passes over the device's rows in each round.")
+    rate: float = Field(0.5, gt=0, le=10, description="The learning rate. Adam wants about 0.001.")
+    epochs: int = Field(1, ge=1, le=1000, description="Passes over the device's rows in each round.")
     batch: int = Field(256, ge=1, le=1024, description="Rows in each step.")
     proximal: float = Field(0.0, ge=0, le=100, description="FedProx's pull towards the round's starting weights.")
-    clip: float = Field(0.5, gt=0, le=1e4, description="The longest update, as an L2 norm.")
+    clip: float = Field(1.0, gt=0, le=1e4, description="The longest update, as an L2 norm.")
     cap: int = Field(32, ge=1, description="A device weighs as its number of rows, up to this many.")
     resample: Literal["none", "under", "kmeans_smote", "smote_enn"] = Field(
         "none", description="How a device balances its classes. The SMOTE variants need the `smote` extra."
@@ -88,7 +88,9 @@ class ServerStep(Section):
     strategy: Literal["fedavg", "fedavgm", "fedadam", "fedyogi", "fedprox", "median"] = Field(
         "fedavgm", description="One of fedavg, fedavgm, fedadam, fedyogi, fedprox and median."
     )
-    rate: float | None = Field(None, gt=0, le=100, description="1.5 for fedavgm, and 0.03 for fedadam and fedyogi.")
+    rate: float | None = Field(
+        None, gt=0, le=100, description="Unless set, 2 for fedavgm, 0.03 for fedadam and fedyogi, and 1 for the rest."
+    )
     momentum: float = Field(0.6, ge=0, lt=1, description="Momentum of fedavgm; first-moment decay of the adaptive two.")
 
 

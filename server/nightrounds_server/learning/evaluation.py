@@ -1,22 +1,23 @@
 """From an evaluation round's histograms to a verdict on the candidate, and its calibration."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import hypot, sqrt
 from typing import Literal
 
 import numpy as np
 
-from nightrounds import metrics
 from nightrounds.bundle import Model
 from nightrounds.recipe import Recipe
-from nightrounds.vectors import BINS, LOGIT_RANGE, MODEL_SHARE, RULE_SHARE, Doubles, EvaluationSum
+from nightrounds.vectors import BINS, LEANING_SHARE, LOGIT_RANGE, MODEL_SHARE, RULE_SHARE, Doubles, EvaluationSum
 from nightrounds_server.learning.calibration import best_threshold, calibrated, fit_platt
 from nightrounds_server.learning.sums import Sum, pooled
 
 ENOUGH_PEOPLE = 10
 LEAST_MARGIN = 0.01
 LARGEST_STAND_IN = 5.0
+MOST_BLUR = 0.04
+"""A score that noise moves by more than this is not given."""
 BIN_LOGITS = (np.arange(BINS) + 0.5) * (2 * LOGIT_RANGE / BINS) - LOGIT_RANGE
 
 
@@ -33,6 +34,7 @@ class Evaluation:
 
     metric: Literal["auc", "accuracy"]
     candidate: float | None
+    """None if a class is missing, or if noise hides the score."""
     release: float | None
     rule: float | None
     margin: float
@@ -47,7 +49,53 @@ class Evaluation:
 
     @property
     def provisional(self) -> bool:
-        return min(self.people) < ENOUGH_PEOPLE
+        return min(self.people) < ENOUGH_PEOPLE or self.candidate is None
+
+
+@dataclass(frozen=True, eq=False)
+class _Histogram:
+    cells: Doubles
+    """[label, bin]. Noise can take a cell below zero, and it stays so, since raising it would bias every sum."""
+    noise: Doubles
+    """The standard deviation in each bin's cells."""
+
+    @classmethod
+    def merged(cls, layers: Doubles, stand_in: float, noise: float) -> "_Histogram":
+        """Of those who have lapsed and those who have not. Stretches of bins that hold only noise are emptied."""
+        classes = layers.shape[1]
+        nearby = np.array([np.convolve(layer, np.ones(3), "same") for layer in layers.sum(axis=1)])
+        weights = (nearby > 2.5 * noise * sqrt(3 * classes)) * np.array([[1], [stand_in]])
+        return cls((layers * weights[:, None]).sum(axis=0), noise * np.hypot(*weights))
+
+    def score(self) -> "_Estimate | None":
+        """The AUC, or with more than two classes the accuracy."""
+        totals, spread = self.cells.sum(axis=1), float(np.linalg.norm(self.noise))
+        if len(totals) > 2:
+            whole = totals.sum()
+            return (
+                _Estimate.of(np.trace(self.cells) / whole, spread * sqrt(len(totals)) / 2 / whole)
+                if whole > 0
+                else None
+            )
+        if totals.min() <= 0:
+            return None
+        low, high = self.cells
+        return _Estimate.of(high @ (low.cumsum() - low / 2) / totals.prod(), 0.35 * spread / totals.min())
+
+
+@dataclass(frozen=True)
+class _Estimate:
+    value: float
+    blur: float
+    """The standard deviation that noise gives it."""
+
+    @classmethod
+    def of(cls, share: float, blur: float) -> "_Estimate":
+        return cls(float(np.clip(share, 0, 1)), float(blur))
+
+    def above(self, level: float) -> float:
+        """In standard deviations."""
+        return (self.value - level) / max(self.blur, 1e-6)
 
 
 def judge(
@@ -59,29 +107,34 @@ def judge(
     noise, first = whole.noise * sqrt(count), parts[0]
     stand_in = _stand_in(first.presence, heard_share)
     people = tuple(np.maximum(first.people.round(), 0).astype(int).tolist())
-    histogram = _merged(first.model, stand_in, noise / MODEL_SHARE)
-    scores = [_score(_merged(part.model, stand_in, noise / MODEL_SHARE)) for part in parts]
-    score, release = scores[0], scores[1] if with_release else None
+    histograms = [_Histogram.merged(part.model, stand_in, noise / MODEL_SHARE) for part in parts]
+    score, release = histograms[0].score(), histograms[1].score() if with_release else None
+    rule = _rule(recipe, histograms[0], _Histogram.merged(first.rule, stand_in, noise / RULE_SHARE))
+
+    judges, chance, margin = min(people) if classes == 2 else max(people), 1 / classes, 0.0
+    if not judges:
+        accepted, score = False, None
+        verdict = "The candidate could not be scored, since the evaluating devices hold too little of one class."
+    elif score is None or score.blur > MOST_BLUR:
+        (accepted, verdict), score = (
+            _rough_verdict(score, release, [_separation(part, noise) for part in parts], chance),
+            None,
+        )
+    else:
+        others = {name: each for name, each in (("the simple rule", rule), ("the current release", release)) if each}
+        margin = _margin(score, list(others.values()), judges)
+        accepted, verdict = _verdict(score.value, others, margin, chance)
+
     points: tuple[CalibrationPoint, ...] = ()
     if classes == 2:
-        rule = _score(_merged(first.rule, stand_in, noise / RULE_SHARE)) if recipe.task == "dropout" else 0.5
-        rarer, rarer_mass = min(people), histogram.sum(axis=1).min()
-        slope, shift = fit_platt(BIN_LOGITS, histogram, shifted=recipe.training.resample != "none", noise=noise)
+        cells, seen = histograms[0].cells, _Histogram.merged(first.model, 1.0, noise / MODEL_SHARE)
+        slope, shift = fit_platt(BIN_LOGITS, seen.cells, seen.noise, cells if score else None)
         probabilities = calibrated(BIN_LOGITS, slope, shift)
-        candidate = replace(candidate, slope=slope, shift=shift, threshold=best_threshold(probabilities, histogram))
-        points = _curve(1 - probabilities, histogram)
-    else:
-        rarer, rarer_mass = max(people), histogram.sum()
-        rule = float(histogram.sum(axis=1).max() / rarer_mass) if rarer_mass else None
-    if not rarer:
-        score = release = rule = None
-    best = max(rule or 0, release or 0)
-    # One standard error, from the people of the rarer class and from the noise.
-    error = hypot(sqrt(best * (1 - best) / max(rarer, 1)) / 2, 2 * noise / max(rarer_mass, 1e-9))
-    margin = float(np.clip(error, LEAST_MARGIN, 0.2))
-    accepted, verdict = _verdict(score, release, rule, margin)
+        candidate = replace(candidate, slope=slope, shift=shift, threshold=best_threshold(probabilities, cells.sum(0)))
+        points = _curve(1 - probabilities, cells) if score else ()
     metric: Literal["auc", "accuracy"] = "auc" if classes == 2 else "accuracy"
-    return Evaluation(metric, score, release, rule, margin, people, stand_in, points, accepted, verdict), candidate
+    own, released, simple = (each.value if score and each else None for each in (score, release, rule))
+    return Evaluation(metric, own, released, simple, margin, people, stand_in, points, accepted, verdict), candidate
 
 
 def _stand_in(presence: Doubles, heard_share: float) -> float:
@@ -92,33 +145,62 @@ def _stand_in(presence: Doubles, heard_share: float) -> float:
     return float(min(1 + (1 - heard_share) / max(heard_share * lapsed_share, 1e-9), LARGEST_STAND_IN))
 
 
-def _merged(histograms: Doubles, stand_in: float, noise: float) -> Doubles:
-    """[label, bin]. Cells that noise alone could explain are emptied, or they would blur every figure."""
-    kept = np.where(histograms > 2 * noise, histograms, 0)
-    return kept[0] + stand_in * kept[1]
+def _rule(recipe: Recipe, model: _Histogram, rule: _Histogram) -> _Estimate | None:
+    """A table's rule is the majority class."""
+    if recipe.task == "dropout":
+        return rule.score()
+    totals = model.cells.sum(axis=1)
+    return _Estimate.of(0.5 if len(totals) == 2 else totals.max() / max(totals.sum(), 1e-9), 0)
 
 
-def _score(histogram: Doubles) -> float | None:
-    classes, bins = histogram.shape
-    if classes > 2:
-        return float(np.trace(histogram) / histogram.sum()) if histogram.any() else None
-    return metrics.auc(np.repeat([0, 1], bins), np.tile(np.arange(bins), 2), histogram.ravel())
+def _margin(score: _Estimate, others: Sequence[_Estimate], judges: int) -> float:
+    """Half a standard error over the people, as all are scored on the same rows, and three of the noise."""
+    best = max(others, key=lambda other: other.value, default=score)
+    return max(hypot(sqrt(best.value * (1 - best.value) / judges) / 2, 3 * score.blur, 3 * best.blur), LEAST_MARGIN)
 
 
-def _curve(risks: Doubles, histogram: Doubles) -> tuple[CalibrationPoint, ...]:
-    fifths, mass = np.minimum(risks * 5, 4).astype(int), histogram.sum(axis=0)
-    totals = (np.bincount(fifths, values) for values in (risks * mass, histogram[0], mass))
+def _verdict(score: float, others: Mapping[str, _Estimate], margin: float, chance: float) -> tuple[bool, str]:
+    for name, other in others.items():
+        if score < other.value - margin:
+            return False, f"The candidate scored {score:.3f}, clearly below {name} at {other.value:.3f}."
+    if score <= chance:
+        return False, f"The candidate scored {score:.3f}, which is no better than chance."
+    return True, f"The candidate scored {score:.3f}, and was released."
+
+
+def _separation(part: EvaluationSum, noise: float) -> _Estimate:
+    """The mean probability given to a person's true class, less what a constant model gives (after Tjur, 2009).
+
+    Each device adds to it in one number for each class, so it survives noise that drowns a histogram.
+    """
+    held, classes = part.people >= 0.5, len(part.people)
+    people = part.people[held]
+    if len(people) < 2:
+        return _Estimate(0, float("inf"))
+    right = (np.clip(part.leaning[held] / people, -1, 1) + 1) / 2
+    blur = noise * sqrt(classes) / LEANING_SHARE * np.linalg.norm(1 / people) / 2 / len(people)
+    return _Estimate(float(right.mean() - 1 / len(people)), float(blur))
+
+
+def _rough_verdict(
+    score: _Estimate | None, release: _Estimate | None, separations: Sequence[_Estimate], chance: float
+) -> tuple[bool, str]:
+    """The separation speaks when a class is rare, and the blurred score when most people hold both classes."""
+    separation, hidden = separations[0], "Noise hides the candidate's score, given so few evaluating devices"
+    evidence = [separation.above(0), score.above(chance) if score else 0]
+    if min(max(evidence), sum(evidence)) <= 1 + len(separations):  # with a release in hand, waiting costs little
+        return False, f"{hidden}, and it does not clearly tell the classes apart."
+    if separation.above(separations[-1].value / 2) < -3 or (score and release and score.above(release.value) < -4):
+        return False, f"{hidden}, and it tells the classes apart far less than the current release."
+    return True, f"{hidden}. It clearly tells the classes apart, and was released."
+
+
+def _curve(risks: Doubles, cells: Doubles) -> tuple[CalibrationPoint, ...]:
+    fifths = np.minimum(risks * 5, 4).astype(int)
+    mass = np.maximum(cells.sum(axis=0), 0)
+    totals = (np.bincount(fifths, values) for values in (risks * mass, cells[0] * (mass > 0), mass))
     return tuple(
-        CalibrationPoint(float(predicted / held), float(observed / held), float(held / mass.sum()))
+        CalibrationPoint(float(predicted / held), float(np.clip(observed / held, 0, 1)), float(held / mass.sum()))
         for predicted, observed, held in zip(*totals, strict=True)
         if held > 0
     )
-
-
-def _verdict(score: float | None, release: float | None, rule: float | None, margin: float) -> tuple[bool, str]:
-    if score is None:
-        return False, "The candidate could not be scored, since the evaluating devices hold too little of one class."
-    for name, other in (("the simple rule", rule), ("the current release", release)):
-        if other is not None and score < other - margin:
-            return False, f"The candidate scored {score:.3f}, clearly below {name} at {other:.3f}."
-    return True, f"The candidate scored {score:.3f}, and was released."

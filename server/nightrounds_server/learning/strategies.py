@@ -33,14 +33,17 @@ def server_step(
     arrays, _ = strategy.aggregate_train(step, replies)
     kept = {name: getattr(strategy, name, None) for name in ("momentum_vector", "m_t", "v_t")}
     memory = {name: held[0 if isinstance(held, list) else KEY] for name, held in kept.items() if held}
-    return arrays[KEY].numpy().astype(np.float32), memory
+    stepped = arrays[KEY].numpy()
+    if study.server.rate and study.server.strategy in ("fedavg", "fedprox", "median"):  # Flower gives these no rate
+        stepped = start + study.server.rate * (stepped - start)
+    return stepped.astype(np.float32), memory
 
 
 def _strategy(study: Study) -> Any:
     rate, momentum = study.server.rate, study.server.momentum
     match study.server.strategy:
         case "fedavgm":
-            return FedAvgM(fraction_train=0, server_learning_rate=rate or 1.5, server_momentum=momentum)
+            return FedAvgM(fraction_train=0, server_learning_rate=rate or 2.0, server_momentum=momentum)
         case "fedadam":
             return FedAdam(fraction_train=0, eta=rate or 0.03, beta_1=momentum)
         case "fedyogi":

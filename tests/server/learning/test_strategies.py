@@ -1,0 +1,75 @@
+"""One contract over the six strategies. The expected steps follow the published formulas, in plain Python."""
+
+import io
+from math import sqrt
+
+import numpy as np
+import pytest
+
+from nightrounds.study import load_study
+from nightrounds_server.learning.strategies import server_step
+
+STRATEGIES = ["fedavg", "fedavgm", "fedadam", "fedyogi", "fedprox", "median"]
+START = np.array([1.0, -2.0], np.float32)
+# Weighted means: (0.3, -0.1), then (-0.1, 0.02). Medians: (0.2, 0.1), then (0.0, 0.02).
+ROUNDS = [
+    [([0.1, 0.1], 1.0), ([0.2, 0.3], 1.0), ([0.45, -0.4], 2.0)],
+    [([0.0, 0.02], 2.0), ([0.1, 0.05], 1.0), ([-0.5, -0.01], 1.0)],
+]
+
+
+def study_with(strategy, **server):
+    return load_study().changed(server={"strategy": strategy, "momentum": 0.5, **server}, training={"proximal": 0.1})
+
+
+def step(study, number, weights, memory):
+    updates = [(np.array(update), weight) for update, weight in ROUNDS[(number - 1) % 2]]
+    return server_step(study, number, weights, memory, updates)
+
+
+def by_hand(strategy, rate, first, second):
+    """One weight's two moves. The adaptive two have beta 2 = 0.99 and tau = 0.001 (Reddi et al., 2021)."""
+    if strategy == "fedavgm":
+        return rate * first, rate * (0.5 * first + second)
+    if strategy not in ("fedadam", "fedyogi"):
+        return rate * first, rate * second
+    means, square = (0.5 * first, 0.25 * first + 0.5 * second), 0.01 * first**2
+    if strategy == "fedyogi":
+        squares, rates = (square, square - 0.01 * second**2 * np.sign(square - second**2)), (rate, rate)
+    else:  # Flower corrects the bias as of one step later
+        squares = square, 0.99 * square + 0.01 * second**2
+        rates = [rate * sqrt(1 - 0.99**t) / (1 - 0.5**t) for t in (2, 3)]
+    return [size * mean / (sqrt(v) + 0.001) for size, mean, v in zip(rates, means, squares, strict=True)]
+
+
+@pytest.mark.parametrize("rate", [1.0, 0.25])
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_two_steps_match_the_formula(strategy, rate):
+    pulls = [(0.2, 0.0), (0.1, 0.02)] if strategy == "median" else [(0.3, -0.1), (-0.1, 0.02)]
+    moves = np.array([by_hand(strategy, rate, *pull) for pull in pulls]).T
+    study = study_with(strategy, rate=rate)
+    after_one, memory = step(study, 1, START, {})
+    after_two, _ = step(study, 2, after_one, memory)
+    assert after_two.dtype == np.float32
+    np.testing.assert_allclose([after_one, after_two], START + moves.cumsum(axis=0), atol=1e-6)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_saved_memory_resumes_bit_for_bit(strategy):
+    study, weights, memory = study_with(strategy), START, {}
+    for number in (1, 2):
+        weights, memory = step(study, number, weights, memory)
+    np.savez(file := io.BytesIO(), **memory)
+    file.seek(0)
+    restored = dict(np.load(file))
+    expected = step(study, 3, weights, memory)[0]
+    assert step(study, 3, weights, restored)[0].tobytes() == expected.tobytes()
+    assert step(study, 3, weights, memory)[0].tobytes() == expected.tobytes(), "a step must not alter what it is given"
+    remembers = strategy in ("fedavgm", "fedadam", "fedyogi")
+    assert (step(study, 3, weights, {})[0].tobytes() != expected.tobytes()) == remembers
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_no_update_moves_nothing(strategy):
+    weights, _ = server_step(study_with(strategy), 1, START, {}, [(np.zeros(2), 3.0)])
+    assert weights.tolist() == START.tolist()
