@@ -1,0 +1,230 @@
+"""The methods that are compared. Each learns from some rows, and predicts others."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from nightrounds.bundle import Floats
+from nightrounds.errors import InputError
+from nightrounds.study import Study, load_study
+from nightrounds_edge import work
+from nightrounds_edge.work import Rows
+from nightrounds_experiments import federation
+from nightrounds_experiments.comparison.splits import Material, Split, each_person
+from nightrounds_experiments.papers.dropout import SILOS, WHOLE_SILO
+
+POOLED_BATCH, POOLED_STEPS, MOST_EPOCHS = 256, 600, 200
+EMBEDDING = 4
+WATCHED_ROUNDS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500)
+FORBIDDEN = "A real study's minimum cohort would forbid this"
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    probabilities: Floats
+    """[rows, classes]"""
+    threshold: float
+    """With two classes, the second is predicted from this probability up."""
+    by_round: Mapping[int, Floats] = field(default_factory=dict)
+    updates: int = 0
+    fallbacks: int = 0
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    method: str
+    split: Split
+    seed: int
+    fold: int
+
+
+@dataclass(frozen=True, eq=False)
+class Shared:
+    study: Study
+    material: Material
+    paper: Material | None
+
+
+def predicted(shared: Shared, run: Run) -> Prediction | str:
+    """One method's prediction for one fold, or the reason why it has none."""
+    held, study = shared.material.held(run.split, run.fold, run.seed), shared.study.changed(seed=run.seed)
+    material = shared.paper if run.method == "paper" and shared.paper else shared.material
+    training, test = material.training(run.split, held), material.everyone.where(held)
+    if not training.can("train"):
+        return "No row is left to train on."
+    try:
+        return METHODS[run.method].predict(study, training, test)
+    except FloatingPointError:
+        return "Training diverged."
+    except InputError as error:
+        return str(error)
+
+
+def shared_network(study: Study) -> Study:
+    """The study without embeddings, which need a person's own earlier rows."""
+    return study.changed(network={"embedding": 0}, training={"hold_out": None})
+
+
+def papers_recipe(study: Study) -> Study:
+    """The paper's network and schedule, on the study's own labels."""
+    if study.task == "table":
+        return load_study(preset="stress-paper").changed(seed=study.seed, table=study.table.model_dump())
+    windows = {**study.windows.model_dump(), "first_scored": study.windows.length, "features": "counts"}
+    return load_study(preset="dropout-paper").changed(seed=study.seed, windows=windows)
+
+
+def _rule(study: Study, training: Rows, test: Rows) -> Prediction:
+    if study.task == "dropout":
+        return Prediction(np.column_stack([1 - test.rule, test.rule]), 0.5)
+    majority = np.eye(len(study.classes), dtype=np.float32)[np.bincount(training.label).argmax()]
+    return Prediction(np.tile(majority, (len(test), 1)), 0.5)
+
+
+def _recent_rule(study: Study, training: Rows, test: Rows) -> Prediction:
+    return Prediction(np.column_stack([1 - test.rule_recent, test.rule_recent]), 0.5)
+
+
+def _logistic(study: Study, training: Rows, test: Rows) -> Prediction:
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    return _fitted(make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)), study, training, test)
+
+
+def _boosting(study: Study, training: Rows, test: Rows) -> Prediction:
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    # Its own early stopping would validate on rows of the people it trains on, so the trees are kept small instead.
+    trees = HistGradientBoostingClassifier(
+        max_iter=80,
+        max_depth=4,
+        learning_rate=0.08,
+        min_samples_leaf=int(np.clip(len(training) // 100, 5, 50)),
+        early_stopping=False,
+        random_state=study.seed,
+    )
+    return _fitted(trees, study, training, test)
+
+
+def _fitted(estimator: Any, study: Study, training: Rows, test: Rows) -> Prediction:
+    probabilities = np.zeros((len(test), len(study.classes)), np.float32)
+    estimator.fit(training.x.astype(np.float64), training.label)
+    if len(test):
+        probabilities[:, estimator.classes_] = estimator.predict_proba(test.x.astype(np.float64))
+    return Prediction(probabilities, _base_rate(training))
+
+
+def _centralised(study: Study, training: Rows, test: Rows) -> Prediction:
+    batch = min(study.training.batch, POOLED_BATCH)
+    epochs = int(np.clip(ceil(POOLED_STEPS / ceil(len(training) / batch)), 3, MOST_EPOCHS))
+    pooled = shared_network(study).changed(training={"batch": batch, "epochs": epochs})
+    return Prediction(work.predict(federation.centralised(pooled, training)[0], test, None), _base_rate(training))
+
+
+def _individual(study: Study, training: Rows, test: Rows) -> Prediction:
+    epochs = min(study.training.epochs * study.rounds.train, MOST_EPOCHS)
+    # One person's tenure only rises, so by their own statistics their later windows would all lie far out of range.
+    network = {"standardise": study.network.standardise and study.task == "table"}
+    alone = shared_network(study).changed(network=network, training={"epochs": epochs})
+    models = federation.individual(alone, list(each_person(training)))
+    parts = [work.predict(model, rows, None) for (model, _), rows in zip(models, each_person(test), strict=True)]
+    return Prediction(np.concatenate(parts), _base_rate(training))
+
+
+def _federated(study: Study, training: Rows, test: Rows) -> Prediction:
+    """As a real study runs: some devices only evaluate, and the figures are those of the last release."""
+    devices = [rows for rows in each_person(training) if len(rows)]
+    enough = len(devices) >= 2 * study.privacy.minimum_cohort
+    found, end = _watched(shared_network(study), devices, test, evaluate=enough)
+    if not enough:
+        note = f"{FORBIDDEN}: {len(devices)} devices are too few to keep some for evaluation, so all of them train."
+        return replace(found, threshold=_base_rate(training), note=note)
+    if end.release is None:
+        raise InputError(f"No candidate was released. {end.evaluation.verdict if end.evaluation else ''}".strip())
+    return replace(found, probabilities=work.predict(end.release, test, None), threshold=end.release.model.threshold)
+
+
+def _personalised(study: Study, training: Rows, test: Rows) -> Prediction:
+    personal = study.changed(network={"embedding": study.network.embedding or EMBEDDING}, training={"hold_out": None})
+    return replace(_with_embeddings(personal, training, test, None), threshold=_base_rate(training))
+
+
+def _cross_silo(study: Study, training: Rows, test: Rows) -> Prediction:
+    silos = np.random.default_rng(study.seed).permutation(training.people)[training.person] % SILOS
+    settings = shared_network(study).changed(
+        training={**WHOLE_SILO, "batch": min(study.training.batch, POOLED_BATCH)},
+        server={"strategy": "fedavg"},
+        privacy={"epsilon": None},
+    )
+    devices = [training.where(silos == silo) for silo in range(SILOS)]
+    found, _ = _watched(settings, devices, test, goal=SILOS)
+    return replace(found, threshold=_base_rate(training), note=f"{SILOS} silos, which send their updates unmasked.")
+
+
+def _paper(study: Study, training: Rows, test: Rows) -> Prediction:
+    if study.task == "table":
+        found = _with_embeddings(papers_recipe(study), training, test, 1)
+        return replace(found, note=f"{FORBIDDEN}: it takes one device a round.")
+    return _watched(papers_recipe(study), [rows for rows in each_person(training) if len(rows)], test)[0]
+
+
+def _watched(
+    study: Study, devices: list[Rows], test: Rows, *, evaluate: bool = False, goal: int | None = None
+) -> tuple[Prediction, federation.Standing]:
+    by_round = {}
+    for end in federation.federate(study, devices, evaluate=evaluate, goal=goal):
+        if end.kind == "train" and end.trained in (*WATCHED_ROUNDS, study.rounds.train):
+            by_round[end.trained] = work.predict(end.candidate, test, None)
+    return Prediction(work.predict(end.candidate, test, None), 0.5, by_round, end.updates, end.fallbacks), end
+
+
+def _with_embeddings(study: Study, training: Rows, test: Rows, goal: int | None) -> Prediction:
+    devices = list(each_person(training))
+    end = federation.federated(study, devices, evaluate=False, goal=goal)
+    trained = end.candidate
+    parts = [
+        work.predict(trained, later, work.refit(trained, earlier, kept, study.seed))
+        for earlier, kept, later in zip(devices, end.embeddings, each_person(test), strict=True)
+    ]
+    return Prediction(np.concatenate(parts), 0.5, updates=end.updates, fallbacks=end.fallbacks)
+
+
+def _base_rate(training: Rows) -> float:
+    """The threshold at which calibrated probabilities give the largest sum of sensitivity and specificity."""
+    return float(np.mean(training.label[training.active] == 1))
+
+
+@dataclass(frozen=True)
+class Method:
+    predict: Callable[[Study, Rows, Rows], Prediction]
+    personal: bool = False
+    """It needs a person's own earlier rows, so only the split by time can judge it."""
+    pooled: bool = False
+    """It sees everyone's rows in one place."""
+    rule: bool = False
+    """Its scores rank, and are no probabilities."""
+
+
+METHODS = {
+    "rule": Method(_rule, rule=True),
+    "recent_rule": Method(_recent_rule, rule=True),
+    "logistic": Method(_logistic, pooled=True),
+    "boosting": Method(_boosting, pooled=True),
+    "centralised": Method(_centralised, pooled=True),
+    "individual": Method(_individual, personal=True),
+    "federated": Method(_federated),
+    "personalised": Method(_personalised, personal=True),
+    "cross_silo": Method(_cross_silo),
+    "paper": Method(_paper),
+}
+
+
+def applies(name: str, study: Study, split: Split) -> bool:
+    table = study.task == "table"
+    personal = METHODS[name].personal or (name == "paper" and table)
+    return not (personal and split == "people") and not (name == "recent_rule" and table)
