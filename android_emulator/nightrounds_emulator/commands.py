@@ -87,7 +87,7 @@ def trial(
 
 
 def _folder_name(number: int, scenario: Scenario) -> str:
-    return f"{number}-{re.sub(r'[^A-Za-z0-9-]+', '-', scenario.name)}"
+    return "-".join([str(number), *re.findall("[A-Za-z0-9]+", scenario.name)])
 
 
 def _side_by_side(results: list[TrialResult], out: Path, as_json: bool) -> None:

@@ -67,7 +67,7 @@ def phone_row(phone: Phone, participant: str, span: Span) -> PhoneRow:
         role=phone.role,
         timezone=plan.zone.key,
         fault=plan.fault,
-        departure=plan.departure if plan.leaves_at < end else None,
+        departure=plan.departure if phone.role and plan.leaves_at < end else None,
         available_hours=float(plan.timeline.available_seconds(present)[0] / HOUR),
         selections=len(record.selections),
         contributions=len(record.contributions),

@@ -16,6 +16,7 @@ from nightrounds.messages import Role
 from nightrounds.sessions import date_of, day_number, first_day
 from nightrounds_edge.conditions import Conditions
 from nightrounds_edge.device import Device
+from nightrounds_edge.link import RefusedError
 from nightrounds_emulator.clock import VirtualClock
 from nightrounds_emulator.cohort import Cohort
 from nightrounds_emulator.network import Line
@@ -96,32 +97,33 @@ class Phone:
         self._clock.at(self.plan.enrols_at + self._random.uniform(0, self._world.job_period), self._wake)
 
     def _wake(self) -> None:
+        with suppress(RefusedError):  # an operator has ended this phone's place
+            if not self._world.over and (again := self._act()) is not None:
+                self._clock.at(again, self._wake)
+
+    def _act(self) -> float | None:
+        """Does what is due, and says when to wake next."""
         plan, now = self.plan, self._clock.now
-        if self._world.over or (now >= plan.leaves_at and plan.departure != "withdraws"):
-            return
         if now >= plan.leaves_at:
             with self._line.in_use():
-                if not self.device.withdraw():
-                    self._clock.at(self._clock.now + HOUR, self._wake)
-            return
+                return now + HOUR if plan.departure == "withdraws" and not self.device.withdraw() else None
         try:
             if self.record.enrolled_at is None:
                 self.enrol()
         except UnavailableError:
-            self._clock.at(now + HOUR, self._wake)
-            return
+            return now + HOUR
         if plan.timeline.at(now).on:
             self._give_events()
-            self._run()
+            if self._run() == "withdrawn":
+                return None
             self._look_at_risk()
             self._next_call = now + DAY
         else:
             self._next_call = self._next_job = max(self._next_job, now + HOUR)
         ready = self._next_job if plan.fault == "blind" else plan.timeline.next_stretch(self._next_job)[0]
-        ready += self._random.uniform(0, self._world.job_period / 15)
-        self._clock.at(min(ready, self._next_call, plan.leaves_at), self._wake)
+        return min(ready + self._random.uniform(0, self._world.job_period / 15), self._next_call, plan.leaves_at)
 
-    def _run(self) -> None:
+    def _run(self) -> str:
         """The periodic job needs all three conditions. The daily call needs none, and there the device's own check
         is all that keeps it from working."""
         now = self._clock.now
@@ -131,11 +133,12 @@ class Phone:
             if now < self._next_job:
                 with suppress(UnavailableError):
                     self.device.sync()
-                return
+                return "synced"
             outcome = self.device.work()
         self._next_job = max(now + self._world.job_period, self._clock.now + outcome.retry_seconds)
         if outcome.state == "contributed":
             self._world.after_upload()
+        return outcome.state
 
     def _give_events(self) -> None:
         """Those of the days that have ended, and so none from the future."""

@@ -52,7 +52,7 @@ def sum_up(run: Run, services: Services) -> TrialResult:
     useful = (headline.centralised_auc or 1) - CLOSE_ENOUGH
     fates = sum((Counter(each.fates) for each in by_round), Counter[Fate]())
     asked, end = fates.total() - fates["declined"], run.span.noon(run.span.nights)
-    departures = Counter(phone.plan.departure for phone in run.phones if phone.plan.leaves_at < end)
+    departures = Counter(phone.plan.departure for phone in run.phones if phone.role and phone.plan.leaves_at < end)
     status = status_of(services.coordinator.ledger)
     figures = Figures(
         scenario=run.scenario.name,
@@ -134,7 +134,7 @@ def _nights(
     counted = np.histogram([each.at for each in selections if each.fate in COUNTED], noons)[0]
     aucs = {release.version: run.judge.auc(bundle) for release, bundle in releases}
     for night, so_far in enumerate(rounds.cumsum().tolist()):
-        version = max((each.version for each, _ in releases if each.released_at <= noons[night + 1]), default=None)
+        version = next((each.version for each, _ in releases[::-1] if each.released_at <= noons[night + 1]), None)
         yield Night(
             night=night + 1,
             rounds=int(rounds[night]),

@@ -27,7 +27,7 @@ from nightrounds_emulator.timeline import DAY, HOUR, MINUTE
 from nightrounds_export.export import export_bundle
 from nightrounds_server import rounds
 
-LONGEST_FIRST_CYCLE, PATIENCE = 60, 7
+LONGEST_FIRST_CYCLE, PATIENCE = 28, 7
 """In nights. Unless told how long to run, a trial also gives up after `PATIENCE` of them with no completed round."""
 ROLL_FORGETS = 21 * DAY
 TABLE_DAY = day_number(date(2025, 1, 6))

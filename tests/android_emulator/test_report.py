@@ -42,14 +42,14 @@ def trial_command(capsys, *arguments):
 
 
 def test_scenarios_stand_side_by_side_and_every_figure_matches_the_json(tmp_path, capsys):
-    (tmp_path / "a.toml").write_text(f'name = "{NAME}"\n[study.rounds]\ntrain = 2')
+    (tmp_path / "a.toml").write_text(f'name = "{NAME}"\n[study.rounds]\ntrain = 4')
     (tmp_path / "b.toml").write_text("nights = 1\n[habits]\nhome_wifi = 0")
     out, scenarios = tmp_path / "out", ("--scenario", tmp_path / "a.toml", "--scenario", tmp_path / "b.toml")
     status, printed, _ = trial_command(capsys, "--out", out, "--phones", 30, "--json", *scenarios)
     report, page = json.loads(printed), (out / "report.html").read_text(encoding="utf-8")
     assert status == 0
     assert report == json.loads((out / "trial.json").read_text())
-    assert [(each["scenario"], each["rounds"]) for each in report["scenarios"]] == [(NAME, 2), ("b", 0)]
+    assert [(each["scenario"], each["rounds"]) for each in report["scenarios"]] == [(NAME, 4), ("b", 0)]
     check_figures(page, report["scenarios"])
     assert "<script" not in page
     assert "synthetic data" in page
