@@ -44,7 +44,7 @@ class Clock:
         return self.reading()[0]
 
     def reading(self) -> tuple[datetime, bool]:
-        """The local time, and whether the coordinator has confirmed it since the machine started."""
+        """The local time, and whether it is sure: confirmed by the coordinator, with no reboot or jump since."""
         wall, boot, uptime = self._sources()
         moment, sure = reckoned(self._store.memory().anchor, boot, uptime, wall.timestamp())
         # A wall clock that is about right keeps the last word, so that midnight is the one the participant sees.
@@ -65,17 +65,21 @@ class Clock:
         anchor, (_, boot, uptime) = self._store.memory().anchor, self._sources()
         if anchor and boot and (boot != anchor.boot or uptime - anchor.uptime > ANCHOR_SECONDS):
             moment, sure = carried(anchor, boot, uptime)
-            self._store.remember_if_enrolled(anchor=Anchor(boot=boot, uptime=uptime, time=moment, sure=sure))
+            self._store.remember_if_enrolled(
+                anchor=Anchor(boot=boot, uptime=uptime, time=moment, sure=sure, skew=anchor.skew)
+            )
 
     def confirm(self, now: float) -> None:
         """Takes the time from a coordinator's reply, and gives the events that were in doubt their true dates."""
         anchor, (wall, boot, uptime) = self._store.memory().anchor, self._sources()
-        believed, sure = carried(anchor, boot, uptime) if anchor else (0, False)
+        believed, sure = reckoned(anchor, boot, uptime, wall.timestamp())
         fresh = anchor and sure and abs(now - believed) <= TOLERANCE and now - anchor.time <= ANCHOR_SECONDS
         if fresh or not is_plausible(now):
             return
         with self._store.transaction():
-            self._store.remember_if_enrolled(anchor=Anchor(boot=boot, uptime=uptime, time=now))
+            self._store.remember_if_enrolled(
+                anchor=Anchor(boot=boot, uptime=uptime, time=now, skew=wall.timestamp() - now)
+            )
             for doubt in self._store.take_doubts():
                 moment = now - (uptime - doubt.uptime) if boot and boot == doubt.boot else doubt.guess
                 moment = min(moment, now) if is_plausible(moment) else now

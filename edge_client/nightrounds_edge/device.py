@@ -133,6 +133,8 @@ class Device:
             if self.store.memory().withdrawn:
                 raise InputError("This device has left its study, and keeps nothing until it is enrolled again.")
             self.store.import_events(participant, days)
+            if self.store.memory().shares_risk:  # the risk on the list is out of date
+                self.store.remember(synced_at=0)
 
     def add_rows(self, x: ArrayLike, labels: Sequence[str], *, participant: str = OWNER) -> None:
         """Labelled rows for the `table` task, with the study's features in order."""
@@ -140,7 +142,7 @@ class Device:
             self.store.add_records(participant, *checked_records(self.manifest(), x, labels))
 
     def import_rows(self, x: ArrayLike, labels: Sequence[str], *, participant: str = OWNER) -> None:
-        """As `add_rows`, but for rows that the device already holds."""
+        """As `add_rows`, but rows that the device already holds are not added again."""
         with self.store.transaction():
             self.store.import_records(participant, *checked_records(self.manifest(), x, labels))
 
@@ -226,8 +228,10 @@ class Device:
         self.store.remember_if_enrolled(obstacles=())
         try:
             self._adopt(news, link)
-        finally:  # with the release that it had, lest the care team take the device for silent
-            self._share_risk(link)
+        except (UnavailableError, InputError):
+            self._share_risk(link)  # by the release that it had, lest the care team take the device for silent
+            raise
+        self._share_risk(link)
         self.store.remember_if_enrolled(synced_at=news.now)
 
     def _adopt(self, news: News, link: Link) -> None:

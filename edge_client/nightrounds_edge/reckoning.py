@@ -18,6 +18,8 @@ class Anchor(Message):
     uptime: float
     time: float
     sure: bool = True
+    skew: float = 0
+    """How far ahead the wall clock was at the coordinator's last reply."""
 
 
 def carried(anchor: Anchor, boot: str, uptime: float) -> tuple[float, bool]:
@@ -32,7 +34,10 @@ def reckoned(anchor: Anchor | None, boot: str, uptime: float, wall: float) -> tu
     if anchor is None:
         return wall, False
     earliest, sure = carried(anchor, boot, uptime)
-    return wall if not sure and 0 <= wall - earliest <= LONGEST_SWITCHED_OFF else earliest, sure
+    if sure:
+        # If the two clocks part, either the wall clock jumped, or the uptime stood still in a paused virtual machine.
+        return earliest, abs(wall - earliest - anchor.skew) <= TOLERANCE
+    return wall if 0 <= wall - earliest <= LONGEST_SWITCHED_OFF else earliest, False
 
 
 def is_plausible(time: float) -> bool:

@@ -59,6 +59,13 @@ def test_a_callback_that_fails_is_called_again_and_does_not_hold_up_sharing(rig)
     assert [risk.band for risk in heard] == ["low"]
 
 
+def test_an_imported_history_reaches_the_care_team_without_waiting_half_a_day(rig):
+    device = Machine(rig).enrolled(history=[], share_risk=True)
+    device.import_history(daily(rig))
+    device.work(train=False)
+    assert [(row.state, row.band) for row in shared_risks(rig)] == [("rule", "low")]
+
+
 def test_the_service_passes_on_an_offline_withdrawal_long_before_its_next_turn(tmp_path):
     with running(tmp_path, small_study(devices={"check_in_seconds": 86_400})) as rig:
         pi, began = Machine(rig), rig.now

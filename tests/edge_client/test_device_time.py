@@ -67,6 +67,15 @@ def test_a_reboot_with_an_impossible_date_goes_on_from_where_time_had_got(rig, p
     assert dates(device)[rig.now.date()] == 2
 
 
+def test_a_virtual_machine_that_was_paused_catches_up(rig, pi):
+    device = pi.enrolled(history=[])
+    rig.advance(days=5)
+    pi.booted += timedelta(days=5)
+    device.log()
+    device.work(train=False)
+    assert dates(device) == {rig.now.date(): 1}
+
+
 def test_a_reboot_with_a_believable_date_counts_the_weeks_switched_off(rig, pi):
     pi.enrolled()
     rig.advance(weeks=4)

@@ -43,7 +43,7 @@ def import_data(
         with device.store.transaction():
             for number, name in enumerate(found.ids if silo else [participant]):
                 if isinstance(found, Log):
-                    device.import_history(found.days(number), participant=name)
+                    device.import_history(found.days(number).tolist(), participant=name)
                 else:
                     x, labels = found.rows(number)
                     device.import_rows(x, [found.classes[label] for label in labels], participant=name)
