@@ -29,15 +29,14 @@ endef
 
 .PHONY: all desktop always
 .DELETE_ON_ERROR:
-.SECONDARY:
 
 all: $(PUBLISHED).aar $(OUT)/nightrounds-sample.apk
 
-$(OUT)/%.fetched: dependencies/%.xml
+$(OUT)/library.fetched $(OUT)/tools.fetched $(OUT)/tests.fetched: $(OUT)/%.fetched: dependencies/%.xml
 	rm -rf $(OUT)/$*
 	mvn --quiet --batch-mode --update-snapshots --file $< \
 		org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
-		-Dmdep.stripVersion -DoutputDirectory='$(abspath $(OUT)/$*)'
+		-Dmdep.stripVersion=$(if $(filter tests,$*),false,true) -DoutputDirectory='$(abspath $(OUT)/$*)'
 	touch $@
 
 $(OUT)/runtime.digest: $(OUT)/library.fetched always
@@ -78,17 +77,19 @@ $(OUT)/app.jar: $(call files,app/src) $(OUT)/resources.apk $(OUT)/layer.jar
 	$(call compile,$@,app/src $(OUT)/generated,$(OUT)/core.jar:$(OUT)/layer.jar:$(LIBRARIES):$(ANDROID))
 
 # ProGuard drops unused code and turns lambdas into classes. Android cannot run lambdas as javac writes them.
+# proguard-base comes first, since proguard-core has a class of the same name that leaves lambdas as they are.
 $(OUT)/shrunk.jar: $(OUT)/app.jar app/proguard.txt library/proguard.txt
 	rm -f $@
-	java $(QUICK) -cp '$(OUT)/tools/*' proguard.ProGuard @app/proguard.txt @library/proguard.txt \
+	java $(QUICK) -cp '$(OUT)/tools/proguard-base.jar:$(OUT)/tools/*' proguard.ProGuard \
+		@app/proguard.txt @library/proguard.txt \
 		$$(printf -- '-injars %s(**.class,!META-INF/**) ' $(addprefix $(OUT)/,app.jar layer.jar core.jar) \
 			$(OUT)/runtime/*.jar $(OUT)/library/gson.jar $(OUT)/library/tink-android.jar) \
 		-libraryjars '$(ANDROID)(android/**.class)' \
 		$$(printf -- '-libraryjars $(JDK)/jmods/%s.jmod(java**.class) ' java.base java.logging java.sql) -outjars $@
 
+# Below level 26, dx refuses any lambda that is left.
 $(OUT)/classes.dex: $(OUT)/shrunk.jar
-	java $(QUICK) -cp $(OUT)/tools/dalvik-dx.jar com.android.dx.command.Main --dex \
-		--min-sdk-version=$(MIN_SDK) --output=$@ $<
+	java $(QUICK) -cp $(OUT)/tools/dalvik-dx.jar com.android.dx.command.Main --dex --min-sdk-version=24 --output=$@ $<
 
 $(KEYSTORE):
 	mkdir -p $(@D)

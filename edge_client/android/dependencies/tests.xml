@@ -19,7 +19,18 @@
     <dependency>
       <groupId>org.robolectric</groupId>
       <artifactId>android-all-instrumented</artifactId>
-      <version>14-robolectric-10818077-i7</version>
+      <version>15-robolectric-12650502-i7</version>
+    </dependency>
+    <dependency>
+      <groupId>org.codehaus.mojo</groupId>
+      <artifactId>animal-sniffer</artifactId>
+      <version>1.24</version>
+    </dependency>
+    <dependency>
+      <groupId>net.sf.androidscents.signature</groupId>
+      <artifactId>android-api-level-26</artifactId>
+      <version>8.0.0_r2</version>
+      <type>signature</type>
     </dependency>
   </dependencies>
 </project>

@@ -10,8 +10,9 @@
 #include <unistd.h>
 
 #define EXPORT(name) __asm__(".symver bionic_" #name "," #name "@LIBC");
-#define JUMP(name, target)                                                                                   \
-    __asm__(".text\n.globl bionic_" #name "\n.type bionic_" #name ",@function\nbionic_" #name ": jmp " #target "@PLT"); \
+#define JUMP(name, target)                                                        \
+    __asm__(".text\n.globl bionic_" #name "\n.type bionic_" #name ",@function\n" \
+            "bionic_" #name ": jmp " #target "@PLT");                             \
     EXPORT(name)
 #define FORWARD(name) JUMP(name, name)
 

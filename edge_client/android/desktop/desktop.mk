@@ -19,13 +19,11 @@ $(NATIVE)/libc.so: desktop/bionic.c $(OUT)/runtime.unpacked
 $(OUT)/desktop.jar: $(call files,desktop/src) $(OUT)/core.jar
 	$(call compile,$@,desktop/src,$(OUT)/core.jar:$(LIBRARIES))
 
-# Robolectric wants the classes of its AARs as JARs, and its Android under the name that Maven gives it.
+# Robolectric wants the classes of its AARs as JARs, and its Android off the class path.
 $(OUT)/tests.unpacked: $(OUT)/tests.fetched
 	set -e; for aar in $(OUT)/tests/*.aar; do unzip -p $$aar classes.jar >$${aar%.aar}.jar; done
 	mkdir -p $(OUT)/tests/android
-	ln -f $(OUT)/tests/android-all-instrumented.jar \
-		$(OUT)/tests/android/android-all-instrumented-14-robolectric-10818077-i7.jar
-	rm $(OUT)/tests/android-all-instrumented.jar
+	find $(OUT)/tests -maxdepth 1 -name 'android-all-*' -exec mv {} $(OUT)/tests/android ';'
 	touch $@
 
 $(OUT)/checks.jar: $(call files,checks/src) $(OUT)/app.jar $(OUT)/tests.unpacked

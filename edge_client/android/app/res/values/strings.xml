@@ -8,7 +8,6 @@
     <string name="code">Your code</string>
     <string name="join">Join</string>
     <string name="joining">Joining…</string>
-    <string name="already_joined">This phone is already in a study, so the link was not used.</string>
 
     <string name="consent_train">Help the study learn overnight, while my phone charges on Wi-Fi</string>
     <string name="consent_share">Let my care team see how I am getting on</string>

@@ -1,7 +1,5 @@
 package org.nightrounds;
 
-import com.google.crypto.tink.subtle.Hex;
-import com.google.crypto.tink.subtle.Random;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.time.LocalDate;
@@ -12,10 +10,8 @@ import java.util.Objects;
 import java.util.TreeMap;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
-import org.nightrounds.Messages.Enrol;
 import org.nightrounds.Messages.News;
 import org.nightrounds.Messages.Sync;
-import org.nightrounds.Messages.Terms;
 
 /**
  * One participant's part in a study: all that a host app calls. Any thread may call any method, and every method may
@@ -27,51 +23,31 @@ public final class Device {
 
     private final Store store;
     private final Shelf shelf;
-    private final Supplier<ZonedDateTime> clock;
+    private final Membership membership;
+    private final Supplier<MachineTime> clock;
     private final Consumer<Status> onChange;
     /** Held while talking to the coordinator, so that a risk cannot arrive after the request to erase it. */
     private final Object talking = new Object();
 
     /**
      * @param folder private to the app, and never backed up
-     * @param clock the participant's local time
      * @param onChange told when enrolment or consent may have changed, so that background work can follow
      */
-    public Device(Path folder, Supplier<ZonedDateTime> clock, Consumer<Status> onChange) {
+    public Device(Path folder, Supplier<MachineTime> clock, Consumer<Status> onChange) {
         store = new Store(folder);
         shelf = new Shelf(folder.resolve("files"));
+        membership = new Membership(store, shelf);
         this.clock = clock;
         this.onChange = onChange;
     }
 
-    /** Joins a study, and pins its terms. If the reply is lost, call this again with the same invitation. */
+    /**
+     * Joins a study, and pins its terms. If the reply is lost, call this again with the same invitation. A device that
+     * its coordinator no longer knows may enrol again, and keeps its events.
+     */
     public void enrol(Invitation invitation, Consent consent) throws IOException {
         synchronized (talking) {
-            finishWithdrawal();
-            Memory asking = store.update(memory -> {
-                if (memory.terms != null) {
-                    throw new RefusedException("already_enrolled", "This device is already in a study. Leave it first.");
-                }
-                if (!invitation.url.equals(memory.url)) {
-                    memory.url = invitation.url;
-                    memory.token = Hex.encode(Random.randBytes(32));
-                }
-            });
-            Enrol request = new Enrol();
-            request.code = invitation.code;
-            request.token = asking.token;
-            Terms terms = new Link(asking).ask("POST", "/v1/enrol", request, Terms.class);
-            if (invitation.key != null && !invitation.key.equals(terms.keyholderKey)) {
-                throw new RefusedException(
-                        "wrong_key", "The coordinator names another key holder than the invitation does. Tell the study.");
-            }
-            store.update(memory -> {
-                if (!memory.withdrawing) {
-                    memory.terms = terms;
-                    memory.trains = consent.train;
-                    memory.sharesRisk = consent.shareRisk;
-                }
-            });
+            membership.join(invitation, consent);
         }
         announce();
     }
@@ -89,29 +65,35 @@ public final class Device {
 
     /** Erases everything here at once. False if the coordinator could not be told yet: a later sync tells it. */
     public boolean withdraw() throws IOException {
-        Memory before = store.read();
-        Memory kept = new Memory();
-        kept.url = before.url;
-        kept.token = before.token;
-        kept.withdrawing = before.token != null;
-        erase(kept);
-        return !kept.withdrawing || syncIfPossible();
+        membership.leave();
+        announce();
+        return !status().owesCall;
     }
 
-    /** Records one event now, durably. Only its local date is kept. */
-    public void log() throws IOException {
-        log(clock.get().toLocalDate());
+    /** Records one event now, durably, by its local date alone. After a withdrawal it keeps nothing, and is false. */
+    public boolean log() throws IOException {
+        return !store.update(memory -> {
+            if (!memory.withdrawn) {
+                Reckoning.log(memory, clock.get());
+            }
+        }).withdrawn;
     }
 
-    public void log(LocalDate day) throws IOException {
-        store.update(memory -> memory.logged.merge(day.toEpochDay(), 1, Integer::sum));
-    }
-
-    /** Earlier events, one date for each. Importing the same history again changes nothing. */
+    /** Earlier events, one local date for each. Those that the device already holds are not counted again. */
     public void importHistory(Iterable<LocalDate> events) throws IOException {
         Map<Long, Integer> days = new TreeMap<>();
-        events.forEach(day -> days.merge(day.toEpochDay(), 1, Integer::sum));
-        store.update(memory -> memory.imported.putAll(days));
+        for (LocalDate day : events) {
+            if (!Reckoning.isPlausible(day)) { // one such event would start the series decades early
+                throw new RefusedException("bad_date", "An event cannot be dated " + day + ". Is a clock unset?");
+            }
+            days.merge(day.toEpochDay(), 1, Integer::sum);
+        }
+        store.update(memory -> {
+            if (memory.withdrawn) {
+                throw new RefusedException("not_enrolled", "This device has left its study, and keeps nothing.");
+            }
+            days.forEach((day, count) -> memory.events.merge(day, count, Math::max));
+        });
     }
 
     public Status status() throws IOException {
@@ -125,7 +107,7 @@ public final class Device {
             return Risk.TOO_EARLY;
         }
         try (Bundle bundle = shelf.current(memory.news, null)) {
-            return Risk.assess(new Work(bundle, counts(memory), 0), memory.news, memory.releasedEmbedding);
+            return Risk.assess(new Work(bundle, memory.counts(now(memory)), 0), memory.news, memory.releasedEmbedding);
         }
     }
 
@@ -133,22 +115,25 @@ public final class Device {
     public void sync() throws IOException {
         synchronized (talking) {
             try {
-                if (!finishWithdrawal()) {
+                if (store.read().withdrawn) {
+                    membership.finishLeaving();
+                } else {
                     exchangeNews(store.enrolled());
                 }
             } catch (RefusedException refusal) {
-                eraseIfWithdrawn(refusal);
+                membership.heed(refusal);
                 throw refusal;
+            } finally {
+                onChange.accept(status());
             }
         }
-        onChange.accept(status());
     }
 
     /** Syncs, and tells the study what keeps this device from working just now, if anything does. */
-    public void sync(Conditions now) throws IOException {
+    public void sync(Conditions conditions) throws IOException {
         store.update(memory -> {
             if (memory.news != null) {
-                memory.obstacles.addAll(now.obstacles(memory.news.policy, clock.get().getHour()));
+                memory.obstacles.addAll(conditions.obstacles(memory.news.policy, now(memory).getHour()));
             }
         });
         sync();
@@ -160,35 +145,37 @@ public final class Device {
      */
     public Outcome work(Supplier<Conditions> conditions) throws IOException {
         synchronized (talking) {
+            if (!store.read().withdrawn) {
+                store.enrolled();
+            }
             Outcome outcome = attempt(conditions);
-            store.update(memory -> {
+            onChange.accept(new Status(store.update(memory -> {
                 memory.failures = outcome.state.equals("offline") ? Math.min(memory.failures + 1, 20) : 0;
                 if (memory.terms != null) {
                     memory.turns++;
                     memory.lastOutcome = outcome.toString();
                 }
-            });
+            })));
             return outcome;
         }
     }
 
     private Outcome attempt(Supplier<Conditions> conditions) throws IOException {
         try {
-            long sinceSync = clock.get().toEpochSecond() - store.read().syncedAt;
-            if (sinceSync < 0 || sinceSync >= SYNC_SECONDS || store.read().news == null) {
+            if (syncIsDue(store.read())) {
                 sync();
             }
             Outcome outcome = new Turn(store, shelf, conditions, clock).take();
             if (status().owesCall) {
-                syncIfPossible();
+                announce();
             }
             return outcome;
         } catch (IOException failure) {
             if (failure instanceof RefusedException) {
-                eraseIfWithdrawn((RefusedException) failure);
+                membership.heed((RefusedException) failure);
             }
             Memory memory = store.read();
-            if (memory.terms == null && !memory.withdrawing) {
+            if (memory.withdrawn && !memory.owesWithdrawal()) {
                 return new Outcome("withdrawn", SYNC_SECONDS, null);
             }
             double seconds = Math.min(60L << memory.failures, LONGEST_BACK_OFF) * (0.5 + Math.random() / 2);
@@ -196,90 +183,67 @@ public final class Device {
         }
     }
 
-    private void exchangeNews(Memory before) throws IOException {
-        Link link = new Link(before);
-        stopSharingIfAsked(link);
-        Sync request = new Sync();
-        request.obstacles = before.obstacles;
-        News news = link.ask("POST", "/v1/sync", request, News.class);
-        try (Bundle bundle = shelf.current(news, link)) {
-            Work work = new Work(bundle, counts(before), news.release == null ? 0 : news.release.version);
-            double[] fitted = news.release == null ? null : work.refit(before.trainingEmbedding);
-            store.update(before, memory -> {
-                memory.news = news;
-                memory.releasedEmbedding = fitted;
-                memory.obstacles.clear();
-                memory.mayBeListed |= memory.sharesRisk;
-            });
-            if (store.enrolled().sharesRisk) {
-                link.send("PUT", "/v1/risk", Risk.assess(work, news, fitted).report());
-            }
-        }
-        if (before.news != null && !Objects.equals(before.news.version(), news.version())) {
-            shelf.keepOnly(news, Collections.emptyList());
-        }
-        // Consent that changed during these calls is still owed to the coordinator.
-        store.update(before, memory -> memory.syncedAt =
-                memory.sharesRisk == memory.mayBeListed ? clock.get().toEpochSecond() : 0);
+    private boolean syncIsDue(Memory memory) {
+        long since = now(memory).toEpochSecond() - memory.syncedAt;
+        return memory.news == null || !Reckoning.isSure(memory, clock.get()) || since < 0 || since >= SYNC_SECONDS;
     }
 
-    private void stopSharingIfAsked(Link link) throws IOException {
-        Memory before = store.enrolled();
+    private void exchangeNews(Memory before) throws IOException {
+        Link link = new Link(before);
         if (before.mayBeListed && !before.sharesRisk) {
             link.send("DELETE", "/v1/risk", null);
             store.update(before, memory -> memory.mayBeListed = false);
         }
-    }
-
-    private void announce() throws IOException {
-        onChange.accept(status());
-        syncIfPossible();
-    }
-
-    private boolean syncIfPossible() throws IOException {
+        Sync request = new Sync();
+        request.obstacles = before.obstacles;
+        News news = link.ask("POST", "/v1/sync", request, News.class);
+        Memory timed = store.update(before, memory -> {
+            Reckoning.confirm(memory, clock.get(), news.now);
+            memory.obstacles.clear();
+        });
         try {
-            sync();
-            return true;
-        } catch (UnreachableException offline) {
-            return false;
-        }
-    }
-
-    /** Whether there was a withdrawal to pass on. */
-    private boolean finishWithdrawal() throws IOException {
-        Memory before = store.read();
-        if (!before.withdrawing) {
-            return false;
-        }
-        try {
-            new Link(before).send("DELETE", "/v1/enrolment", null);
-        } catch (RefusedException refusal) {
-            if (!refusal.error.equals("withdrawn") && !refusal.error.equals("unknown_device")) {
-                throw refusal;
+            adopt(timed, news, link);
+        } finally { // with the release that it had, lest the care team take the device for silent
+            Memory listed = store.update(before, memory -> memory.mayBeListed |= memory.sharesRisk);
+            if (listed.sharesRisk && listed.news != null) {
+                link.send("PUT", "/v1/risk", risk().report());
             }
         }
-        store.update(memory -> {
-            memory.url = null;
-            memory.token = null;
-            memory.withdrawing = false;
-        });
-        return true;
+        // Consent that changed during these calls is still owed to the coordinator.
+        store.update(before, memory ->
+                memory.syncedAt = memory.sharesRisk == memory.mayBeListed ? now(memory).toEpochSecond() : 0);
     }
 
-    /** The operator has withdrawn this participant. A merely unknown token erases nothing. */
-    private void eraseIfWithdrawn(RefusedException refusal) throws IOException {
-        if (refusal.error.equals("withdrawn")) {
-            erase(new Memory());
+    /** The old release stays in use until the new one is here in full, and has run. */
+    private void adopt(Memory before, News news, Link link) throws IOException {
+        try (Bundle bundle = shelf.current(news, link)) {
+            double[] fitted = news.release == null ? null : fitTo(bundle, before, news.release.version);
+            store.update(before, memory -> {
+                memory.news = news;
+                memory.releasedEmbedding = fitted;
+            });
+        }
+        if (before.news != null && !Objects.equals(before.news.version(), news.version())) {
+            shelf.keepOnly(news, Collections.emptyList());
         }
     }
 
-    private void erase(Memory kept) throws IOException {
-        store.erase(kept);
-        shelf.keepOnly(Collections.emptySet());
-        onChange.accept(status());
+    private double[] fitTo(Bundle release, Memory memory, int version) throws RefusedException {
+        new Work(release, new double[] {1}, 0).risk(null);
+        return new Work(release, memory.counts(now(memory)), version).refit(memory.trainingEmbedding);
     }
 
-    private double[] counts(Memory memory) {
-        return memory.counts(clock.get().toLocalDate());
+    /** The change has been made, and stands whether or not the coordinator can be told now. */
+    private void announce() throws IOException {
+        onChange.accept(status());
+        try {
+            sync();
+        } catch (UnreachableException | RefusedException later) {
+            // The status goes on saying that a call is owed.
+        }
+    }
+
+    private ZonedDateTime now(Memory memory) {
+        return Reckoning.now(memory, clock.get());
     }
 }

@@ -41,7 +41,7 @@ public final class Invitation {
             fields.clear();
         }
         if (!fields.containsKey("url") || !fields.containsKey("code")) {
-            throw new RefusedException("bad_link", "This is not an enrolment link, which starts with " + START + "url=");
+            throw new RefusedException("bad_link", "This is not an enrolment link, which starts with " + START);
         }
         return new Invitation(fields.get("url"), fields.get("code"), fields.get("key"));
     }

@@ -1,7 +1,8 @@
 package org.nightrounds;
 
-import java.time.LocalDate;
-import java.util.SortedMap;
+import java.time.ZonedDateTime;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.SortedSet;
 import java.util.TreeMap;
 import java.util.TreeSet;
@@ -16,6 +17,8 @@ final class Memory implements Json.Mapped {
 
     String url;
     String token;
+    /** The token has been offered to the coordinator, and no terms have come back. */
+    boolean joining;
     Terms terms;
     News news;
     /** Zero when the coordinator has still to hear of a change. */
@@ -24,11 +27,14 @@ final class Memory implements Json.Mapped {
     boolean sharesRisk;
     /** The coordinator may hold a risk, so the end of that consent has still to reach it. */
     boolean mayBeListed;
-    boolean withdrawing;
+    /** Nothing is kept until the next enrolment. While a token remains, the coordinator has still to be told. */
+    boolean withdrawn;
 
     /** Events on each local day, counted from 1970. */
-    TreeMap<Long, Integer> logged = new TreeMap<>();
-    TreeMap<Long, Integer> imported = new TreeMap<>();
+    TreeMap<Long, Integer> events = new TreeMap<>();
+    /** The coordinator's last word on the time, and the events logged since a restart without its word. */
+    Reckoning.Mark anchor;
+    List<Reckoning.Mark> doubts = new ArrayList<>();
     double[] trainingEmbedding;
     double[] releasedEmbedding;
 
@@ -38,7 +44,8 @@ final class Memory implements Json.Mapped {
     String finished;
     /** In Base64, the upload to that round, until its receipt comes. */
     String upload;
-    int statisticsSession = -1;
+    /** The session in which statistics were last given: by the corrected clock, and by the machine's own. */
+    int[] statisticsSessions = {-1, -1};
     long night;
     int uploadsTonight;
 
@@ -47,14 +54,16 @@ final class Memory implements Json.Mapped {
     int turns;
     String lastOutcome;
 
-    /** A history may overlap what was logged, so a day counts the larger of the two. */
-    SortedMap<Long, Integer> events() {
-        SortedMap<Long, Integer> events = new TreeMap<>(logged);
-        imported.forEach((day, count) -> events.merge(day, count, Math::max));
-        return events;
+    void count(long day, int more) {
+        events.merge(day, more, Integer::sum);
+        events.remove(day, 0);
     }
 
-    double[] counts(LocalDate today) {
-        return Sessions.counts(events(), Sessions.of(today));
+    double[] counts(ZonedDateTime now) {
+        return Sessions.counts(events, Sessions.of(now.toLocalDate()));
+    }
+
+    boolean owesWithdrawal() {
+        return withdrawn && token != null && !joining;
     }
 }

@@ -24,6 +24,7 @@ final class Messages {
     static final class Terms implements Json.Mapped {
         String study;
         String name;
+        String role;
         String keyholderKey;
         int minimumCohort;
         Map<String, Long> noise;
@@ -32,8 +33,8 @@ final class Messages {
 
         @Override
         public boolean valid() {
-            return isHex(study, 32) && name != null && isHex(keyholderKey, 64) && minimumCohort >= 3
-                    && !noise.containsValue(null);
+            return isHex(study, 32) && name != null && role != null && isHex(keyholderKey, 64)
+                    && minimumCohort >= 3 && !noise.containsValue(null);
         }
     }
 

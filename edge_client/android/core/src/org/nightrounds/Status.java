@@ -22,8 +22,8 @@ public final class Status {
         study = enrolled ? memory.terms.name : null;
         url = enrolled ? memory.url : null;
         consent = new Consent(memory.trains, memory.sharesRisk);
-        owesCall = memory.withdrawing || enrolled && memory.syncedAt == 0;
-        events = memory.events().values().stream().mapToInt(Integer::intValue).sum();
+        owesCall = memory.owesWithdrawal() || enrolled && memory.syncedAt == 0;
+        events = memory.events.values().stream().mapToInt(Integer::intValue).sum();
         uploads = memory.spent;
         budget = enrolled ? memory.terms.budget : null;
         epsilon = enrolled ? memory.terms.epsilon : null;

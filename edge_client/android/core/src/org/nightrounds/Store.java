@@ -19,6 +19,10 @@ final class Store {
         void apply(Memory memory) throws IOException;
     }
 
+    interface Replacement {
+        Memory of(Memory memory) throws IOException;
+    }
+
     /** A file lock keeps other processes out, and not other threads. */
     private static final Object WRITING = new Object();
 
@@ -38,7 +42,7 @@ final class Store {
             return new Memory();
         }
         if (memory.format > Memory.FORMAT) {
-            throw new RefusedException("upgrade", "A newer version of this app saved the study's data. Update the app.");
+            throw new RefusedException("upgrade", "A newer version of this app saved this data. Update the app.");
         }
         return memory;
     }
@@ -53,8 +57,7 @@ final class Store {
 
     /** Saves nothing if the change throws. */
     Memory update(Change change) throws IOException {
-        return replace(() -> {
-            Memory memory = read();
+        return replace(memory -> {
             change.apply(memory);
             return memory;
         });
@@ -70,20 +73,12 @@ final class Store {
         });
     }
 
-    void erase(Memory kept) throws IOException {
-        replace(() -> kept);
-    }
-
-    private interface Source {
-        Memory get() throws IOException;
-    }
-
-    private Memory replace(Source source) throws IOException {
+    Memory replace(Replacement replacement) throws IOException {
         synchronized (WRITING) {
             Files.createDirectories(folder);
             try (FileChannel lock = FileChannel.open(folder.resolve("lock"), CREATE, WRITE)) {
                 lock.lock();
-                Memory memory = source.get();
+                Memory memory = replacement.of(read());
                 byte[] content = Json.write(memory);
                 if (!Files.exists(file) || !Arrays.equals(content, Files.readAllBytes(file))) {
                     write(file, content);

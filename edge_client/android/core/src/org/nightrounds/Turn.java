@@ -23,13 +23,13 @@ final class Turn {
     private final Store store;
     private final Shelf shelf;
     private final Supplier<Conditions> conditions;
-    private final Supplier<ZonedDateTime> clock;
-    private final Memory start;
+    private final Supplier<MachineTime> clock;
+    private Memory start;
     private final Link link;
     private long pause;
     private String interruption;
 
-    Turn(Store store, Shelf shelf, Supplier<Conditions> conditions, Supplier<ZonedDateTime> clock) throws IOException {
+    Turn(Store store, Shelf shelf, Supplier<Conditions> conditions, Supplier<MachineTime> clock) throws IOException {
         this.store = store;
         this.shelf = shelf;
         this.conditions = conditions;
@@ -40,22 +40,26 @@ final class Turn {
     }
 
     Outcome take() throws IOException {
-        Conditions now = conditions.get();
-        List<String> blocked = now.obstacles(start.news.policy, clock.get().getHour());
+        if (start.joining) { // the terms of the new place are not known yet
+            return outcome("no_work", null);
+        }
+        Conditions readings = conditions.get();
+        List<String> blocked = readings.obstacles(start.news.policy, now().getHour());
         if (blocked.isEmpty() && start.upload != null) {
             return deliver(start);
         }
         if (blocked.isEmpty()) {
             blocked.addAll(ownLimits(start));
-            Conditions.note(blocked, "no_rows", blocked.isEmpty() && !hasRows());
+            Conditions.note(blocked, "no_rows", blocked.isEmpty() && start.spent == 0 && !hasRows());
         }
         if (!blocked.isEmpty()) {
             store.update(start, memory -> memory.obstacles.addAll(blocked));
             return outcome("not_eligible", blocked.get(0));
         }
-        Answer answer = link.ask("POST", "/v1/check-in", report(now), Answer.class);
+        Answer answer = link.ask("POST", "/v1/check-in", report(readings), Answer.class);
         pause = answer.retrySeconds;
-        store.update(start, memory -> {
+        start = store.update(start, memory -> {
+            Reckoning.confirm(memory, clock.get(), answer.now); // before any row is made
             memory.obstacles.clear();
             if (!Objects.equals(answer.release, memory.news.version())) {
                 memory.syncedAt = 0;
@@ -65,7 +69,7 @@ final class Turn {
     }
 
     private Outcome fulfil(Assignment assignment) throws IOException {
-        String objection = objection(store.enrolled(), assignment);
+        String objection = objection(start, assignment);
         if (objection != null) {
             return decline(assignment, objection);
         }
@@ -108,7 +112,9 @@ final class Turn {
                 memory.spent++;
                 memory.uploadsTonight = uploadsTonight(memory) + 1;
                 memory.night = night();
-                memory.statisticsSession = assignment.kind.equals("statistics") ? session() : memory.statisticsSession;
+                if (assignment.kind.equals("statistics")) {
+                    memory.statisticsSessions = sessions();
+                }
             }
         });
         return interruption == null ? deliver(saved) : outcome("interrupted", interruption);
@@ -137,20 +143,20 @@ final class Turn {
         return outcome("declined", obstacle);
     }
 
-    private CheckIn report(Conditions now) {
+    private CheckIn report(Conditions readings) {
         CheckIn report = new CheckIn();
-        report.idle = now.idle;
-        report.charging = now.charging;
-        report.unmetered = now.unmetered;
-        report.battery = now.battery;
-        report.localHour = clock.get().getHour();
+        report.idle = readings.idle;
+        report.charging = readings.charging;
+        report.unmetered = readings.unmetered;
+        report.battery = readings.battery;
+        report.localHour = now().getHour();
         report.finished = start.finished;
         report.obstacles = start.obstacles;
         return report;
     }
 
     private boolean interrupted() {
-        interruption = first(conditions.get().obstacles(start.news.policy, clock.get().getHour()));
+        interruption = first(conditions.get().obstacles(start.news.policy, now().getHour()));
         return interruption != null;
     }
 
@@ -166,8 +172,7 @@ final class Turn {
         if (!memory.terms.noise.containsKey(assignment.kind)) {
             return "no_consent";
         }
-        // Two sums over nearly the same people would reveal their difference.
-        boolean repeated = assignment.kind.equals("statistics") && session() <= memory.statisticsSession;
+        boolean repeated = assignment.kind.equals("statistics") && gaveStatistics(memory);
         return repeated || assignment.round.equals(memory.finished) ? "already_given" : first(ownLimits(memory));
     }
 
@@ -178,7 +183,7 @@ final class Turn {
     }
 
     private double[] counts() {
-        return start.counts(clock.get().toLocalDate());
+        return start.counts(now());
     }
 
     private int uploadsTonight(Memory memory) {
@@ -187,11 +192,24 @@ final class Turn {
 
     /** A night runs from noon to noon by the wall clock, and so has 23 or 25 hours when the clocks change. */
     private long night() {
-        return clock.get().toLocalDateTime().minusHours(12).toLocalDate().toEpochDay();
+        return now().toLocalDateTime().minusHours(12).toLocalDate().toEpochDay();
     }
 
-    private int session() {
-        return Sessions.of(clock.get().toLocalDate());
+    /**
+     * Two sums over nearly the same people would reveal their difference. The machine's own clock must have moved on
+     * too, or a coordinator could end sessions by misstating the time.
+     */
+    private boolean gaveStatistics(Memory memory) {
+        int[] sessions = sessions();
+        return sessions[0] <= memory.statisticsSessions[0] || sessions[1] == memory.statisticsSessions[1];
+    }
+
+    private int[] sessions() {
+        return new int[] {Sessions.of(now().toLocalDate()), Sessions.of(clock.get().wall.toLocalDate())};
+    }
+
+    private ZonedDateTime now() {
+        return Reckoning.now(start, clock.get());
     }
 
     private Outcome outcome(String state, String reason) {

@@ -4,7 +4,6 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.stream.IntStream;
 
 /** The order in which a bundle's signatures are called for one participant, as docs/bundle.md gives it. */
 final class Work {
@@ -60,7 +59,7 @@ final class Work {
         }
         boolean training = kind.equals("train");
         if (!kind.equals("statistics")) {
-            tensors.put("embeddings", training && embedding != null ? embedding : refit(embedding));
+            tensors.put("embeddings", training && fits(embedding) ? embedding : refit(embedding));
         }
         Map<String, double[]> result = bundle.run(kind, tensors);
         return new Contribution(result.get("vector"), training ? result.get("embeddings") : embedding);
@@ -68,12 +67,11 @@ final class Work {
 
     /** The embedding, or zeros for a newcomer, fitted to the bundle with its weights frozen. */
     double[] refit(double[] embedding) throws RefusedException {
-        int width = bundle.manifest.recipe.network.embedding;
-        if (width == 0) {
+        if (bundle.manifest.recipe.network.embedding == 0) {
             return null;
         }
-        tensors.put("embeddings", embedding == null ? new double[width] : embedding);
-        return (someRowIs("training") ? bundle.run("refit", tensors) : tensors).get("embeddings");
+        tensors.put("embeddings", orZeros(embedding));
+        return (can("train") ? bundle.run("refit", tensors) : tensors).get("embeddings");
     }
 
     boolean scorable() {
@@ -81,7 +79,7 @@ final class Work {
     }
 
     boolean can(String kind) {
-        return kind.equals("evaluate") ? someRowIs("held", "active") : someRowIs("training");
+        return kind.equals("evaluate") ? someRowHas("held", "active") : someRowHas("training");
     }
 
     /** A column's value after the last ended session. */
@@ -92,13 +90,26 @@ final class Work {
 
     /** The calibrated probability of low adherence after the last ended session. */
     double risk(double[] embedding) throws RefusedException {
-        tensors.put("embeddings", embedding == null ? new double[bundle.manifest.recipe.network.embedding] : embedding);
+        tensors.put("embeddings", orZeros(embedding));
         double[] probabilities = bundle.run("predict", tensors).get("probabilities");
         return probabilities[probabilities.length - 2];
     }
 
-    private boolean someRowIs(String... flags) {
-        return IntStream.range(0, tensors.getOrDefault("counts", new double[0]).length)
-                .anyMatch(row -> Arrays.stream(flags).allMatch(flag -> tensors.get(flag)[row] != 0));
+    private boolean fits(double[] embedding) {
+        return embedding != null && embedding.length == bundle.manifest.recipe.network.embedding;
+    }
+
+    private double[] orZeros(double[] embedding) {
+        return fits(embedding) ? embedding : new double[bundle.manifest.recipe.network.embedding];
+    }
+
+    private boolean someRowHas(String... flags) {
+        for (int row = 0; row < tensors.getOrDefault("counts", new double[0]).length; row++) {
+            int at = row;
+            if (Arrays.stream(flags).allMatch(flag -> tensors.get(flag)[at] != 0)) {
+                return true;
+            }
+        }
+        return false;
     }
 }

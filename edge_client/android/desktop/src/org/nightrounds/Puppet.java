@@ -24,7 +24,9 @@ public final class Puppet {
     static final class Order implements Json.Mapped {
         String call;
         String folder;
-        String now;
+        String wall;
+        String boot;
+        double uptime;
         String link;
         boolean train;
         boolean shareRisk;
@@ -62,13 +64,14 @@ public final class Puppet {
     }
 
     private static Object act(Order order) throws IOException {
-        Device device = new Device(Paths.get(order.folder), () -> ZonedDateTime.parse(order.now), status -> {});
+        MachineTime time = new MachineTime(ZonedDateTime.parse(order.wall), order.boot, order.uptime);
+        Device device = new Device(Paths.get(order.folder), () -> time, status -> {});
         Consent consent = new Consent(order.train, order.shareRisk);
         LinkedList<Conditions> readings = order.conditions;
         switch (order.call) {
             case "enrol": device.enrol(Invitation.fromLink(order.link), consent); return null;
             case "consent": device.consent(consent); return null;
-            case "log": device.log(); return null;
+            case "log": return device.log();
             case "import_history":
                 device.importHistory(order.days.stream().map(LocalDate::ofEpochDay).collect(Collectors.toList()));
                 return null;
@@ -84,7 +87,8 @@ public final class Puppet {
         switch (order.call) {
             case "sessions": return order.days.stream().map(day -> Sessions.of(day)).toArray();
             case "info": return Masking.info(order.terms, order.assignment, order.vector.length);
-            case "masked": return Hex.encode(Masking.masked(order.vector, order.assignment.kind, Hex.decode(order.seed)));
+            case "masked":
+                return Hex.encode(Masking.masked(order.vector, order.assignment.kind, Hex.decode(order.seed)));
             case "upload": return Hex.encode(Masking.upload(order.vector, order.terms, order.assignment));
             default: throw new IllegalArgumentException(order.call);
         }

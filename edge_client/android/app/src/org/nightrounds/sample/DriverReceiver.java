@@ -71,7 +71,8 @@ public final class DriverReceiver extends BroadcastReceiver {
         List<LocalDate> events = new ArrayList<>();
         for (String pair : days == null ? new String[0] : days.split(",")) {
             String[] parts = pair.split(":");
-            events.addAll(Collections.nCopies(Integer.parseInt(parts[1]), LocalDate.ofEpochDay(Long.parseLong(parts[0]))));
+            LocalDate day = LocalDate.ofEpochDay(Long.parseLong(parts[0]));
+            events.addAll(Collections.nCopies(Integer.parseInt(parts[1]), day));
         }
         return events;
     }

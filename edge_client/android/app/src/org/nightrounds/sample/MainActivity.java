@@ -29,6 +29,8 @@ public final class MainActivity extends Activity {
     }
 
     private Invitation linked;
+    /** A link shows the form even to a member, whose place may have been ended and given again. */
+    private boolean invited;
     private boolean enrolled;
 
     @Override
@@ -63,7 +65,7 @@ public final class MainActivity extends Activity {
         if (fillIn) {
             text(R.id.address).setText(linked.url);
             text(R.id.code).setText(linked.code);
-            act(device -> device.status().study == null ? null : getString(R.string.already_joined));
+            invited = true;
         }
     }
 
@@ -72,6 +74,7 @@ public final class MainActivity extends Activity {
         String code = text(R.id.code).getText().toString();
         String key = linked != null && linked.url.equals(address) ? linked.key : null;
         Consent consent = chosen();
+        invited = false;
         findViewById(R.id.join).setEnabled(false);
         text(R.id.notice).setText(R.string.joining);
         act(device -> {
@@ -151,8 +154,8 @@ public final class MainActivity extends Activity {
         enrolled = member;
         text(R.id.study).setText(status.study);
         findViewById(R.id.join).setEnabled(true);
-        setVisible(!member, R.id.joining, R.id.join);
-        setVisible(member, R.id.home, R.id.withdraw);
+        setVisible(!member || invited, R.id.joining, R.id.join);
+        setVisible(member && !invited, R.id.home, R.id.withdraw);
     }
 
     /** Words and never a number: a percentage alarms people, and is more exact than the model is. */

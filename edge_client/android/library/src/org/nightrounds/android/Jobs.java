@@ -14,13 +14,14 @@ final class Jobs {
     static final int REPORT = TRAINING + 1;
     static final int OWED_CALL = TRAINING + 2;
 
+    private static final long REPORT_MILLIS = TimeUnit.HOURS.toMillis(12);
     private static final long LONGEST_WAIT_SECONDS = TimeUnit.DAYS.toSeconds(2);
 
     private Jobs() {}
 
     static synchronized void follow(Context context, Status status) {
         JobScheduler scheduler = context.getSystemService(JobScheduler.class);
-        JobInfo report = job(context, REPORT, JobInfo.NETWORK_TYPE_ANY).setPeriodic(TimeUnit.HOURS.toMillis(12)).build();
+        JobInfo report = job(context, REPORT, JobInfo.NETWORK_TYPE_ANY).setPeriodic(REPORT_MILLIS).build();
         keep(scheduler, status.consent.train, training(context, 0));
         keep(scheduler, status.study != null, report);
         keep(scheduler, status.owesCall, job(context, OWED_CALL, JobInfo.NETWORK_TYPE_ANY).build());

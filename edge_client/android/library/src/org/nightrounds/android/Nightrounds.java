@@ -4,7 +4,6 @@ import android.content.Context;
 import android.util.Log;
 import java.io.File;
 import java.io.IOException;
-import java.time.ZonedDateTime;
 import org.nightrounds.Device;
 
 /** Where an app starts. */
@@ -25,7 +24,7 @@ public final class Nightrounds {
             // Android leaves this folder out of cloud backups and out of transfers to a new phone, whatever the app's
             // own settings. A restored copy would bring back a spent privacy budget.
             File folder = new File(app.getNoBackupFilesDir(), "nightrounds");
-            device = new Device(folder.toPath(), ZonedDateTime::now, status -> Jobs.follow(app, status));
+            device = new Device(folder.toPath(), () -> Readings.time(app), status -> Jobs.follow(app, status));
             try {
                 Jobs.follow(app, device.status()); // a force stop cancels an app's jobs
             } catch (IOException damaged) {

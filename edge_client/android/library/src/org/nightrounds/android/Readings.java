@@ -6,13 +6,22 @@ import android.content.IntentFilter;
 import android.net.ConnectivityManager;
 import android.os.BatteryManager;
 import android.os.PowerManager;
+import android.os.SystemClock;
+import android.provider.Settings;
+import java.time.ZonedDateTime;
 import org.nightrounds.Conditions;
+import org.nightrounds.MachineTime;
 
-/** The phone's conditions, measured and never assumed from the fact that a job was started. */
+/** The phone's clocks and conditions. Conditions are measured, and not assumed because a job was started. */
 final class Readings {
     private Readings() {}
 
-    static Conditions of(Context context, boolean toldToStop) {
+    static MachineTime time(Context context) {
+        int boots = Settings.Global.getInt(context.getContentResolver(), Settings.Global.BOOT_COUNT, 0);
+        return new MachineTime(ZonedDateTime.now(), Integer.toString(boots), SystemClock.elapsedRealtime() / 1e3);
+    }
+
+    static Conditions conditions(Context context, boolean toldToStop) {
         Intent battery = context.registerReceiver(null, new IntentFilter(Intent.ACTION_BATTERY_CHANGED));
         battery = battery == null ? new Intent() : battery;
         double scale = Math.max(1, battery.getIntExtra(BatteryManager.EXTRA_SCALE, 100));

@@ -36,12 +36,12 @@ public final class StudyJobService extends JobService {
         try {
             Device device = Nightrounds.device(this);
             if (job.getJobId() == Jobs.TRAINING) {
-                Outcome outcome = device.work(() -> Readings.of(this, stopped.get()));
+                Outcome outcome = device.work(() -> Readings.conditions(this, stopped.get()));
                 if (!stopped.get()) {
                     Jobs.trainAfter(this, device.status(), outcome.retrySeconds);
                 }
             } else {
-                device.sync(Readings.of(this, false));
+                device.sync(Readings.conditions(this, false));
             }
         } catch (IOException | RuntimeException failure) { // a study must never crash its host app
             Log.w(Nightrounds.TAG, "The job failed, and will run again", failure);

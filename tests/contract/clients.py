@@ -1,0 +1,131 @@
+"""The Python and the Java client behind one face. Each call starts the client anew from its folder."""
+
+import json
+from dataclasses import asdict
+from datetime import UTC, timedelta
+from types import SimpleNamespace
+
+from nightrounds.errors import InputError, UnavailableError
+from nightrounds_edge.device import Device
+from tests.rig import READY
+
+
+class Client:
+    restarts = True
+    """False lets the Python client live on, as it counts failures in memory."""
+
+    def __init__(self, folder, clock):
+        self.folder, self._clock, self.zone, self.wall_error = folder, clock, UTC, timedelta()
+        self.reboot()
+
+    def reboot(self):
+        self._booted = self._clock()
+
+    def wall(self):
+        return (self._clock() + self.wall_error).astimezone(self.zone)
+
+    def uptime(self):
+        return self._booted.isoformat(), (self._clock() - self._booted).total_seconds()
+
+    def stored(self):
+        return b"".join(path.read_bytes() for path in sorted(self.folder.rglob("*")) if path.is_file())
+
+
+class PythonClient(Client):
+    def __init__(self, folder, clock, http):
+        super().__init__(folder, clock)
+        self._http, self._readings, self._device = http, [READY], None
+
+    def restart(self):
+        if self._device:
+            self._device.close()
+        self._device = None
+
+    def _read(self):
+        return self._readings.pop(0) if len(self._readings) > 1 else self._readings[0]
+
+    def _call(self, name, *arguments, **options):
+        parts = {"clock": self.wall, "uptime": self.uptime, "conditions": self._read, "http": self._http}
+        self._device = self._device or Device(self.folder, **parts)
+        try:
+            return getattr(self._device, name)(*arguments, **options)
+        finally:
+            if self.restarts:
+                self.restart()
+
+    def enrol(self, link, *, train=True, share_risk=False):
+        self._call("enrol", link, train=train, share_risk=share_risk)
+
+    def consent(self, *, train, share_risk):
+        self._call("consent", train=train, share_risk=share_risk)
+
+    def log(self):
+        return self._call("log")
+
+    def import_history(self, days):
+        self._call("import_history", days)
+
+    def sync(self):
+        self._call("sync")
+
+    def work(self, *readings):
+        """Successive readings of the conditions. The last one stays."""
+        self._readings = list(readings or [READY])
+        return self._call("work")
+
+    def risk(self):
+        return self._call("risk")
+
+    def withdraw(self):
+        return self._call("withdraw")
+
+
+class Puppet:
+    """The other end of desktop/src/org/nightrounds/Puppet.java."""
+
+    def __init__(self, process):
+        self._process = process
+
+    def __call__(self, call, **fields):
+        print(json.dumps({"call": call, **fields}), file=self._process.stdin, flush=True)
+        line = self._process.stdout.readline()
+        assert line, "The JVM has ended. Its error is in the captured output."
+        reply = json.loads(line)
+        if "error" in reply:
+            raise (InputError if reply["error"] == "refused" else UnavailableError)(reply["detail"])
+        return reply.get("value")
+
+
+class JavaClient(Client):
+    def __init__(self, folder, clock, puppet):
+        super().__init__(folder, clock)
+        self._puppet = puppet
+
+    def _call(self, name, **fields):
+        (boot, uptime), wall = self.uptime(), f"{self.wall().isoformat()}[{self.zone}]"
+        return self._puppet(name, folder=str(self.folder), wall=wall, boot=boot, uptime=uptime, **fields)
+
+    def enrol(self, link, *, train=True, share_risk=False):
+        self._call("enrol", link=link, train=train, share_risk=share_risk)
+
+    def consent(self, *, train, share_risk):
+        self._call("consent", train=train, share_risk=share_risk)
+
+    def log(self):
+        return self._call("log")
+
+    def import_history(self, days):
+        self._call("import_history", days=[int(day) for day in days])
+
+    def sync(self):
+        self._call("sync")
+
+    def work(self, *readings):
+        outcome = self._call("work", conditions=[asdict(each) for each in readings or [READY]])
+        return SimpleNamespace(**{"reason": None, **outcome})
+
+    def risk(self):
+        return SimpleNamespace(**dict.fromkeys(("risk", "band", "release", "standing")) | self._call("risk"))
+
+    def withdraw(self):
+        return self._call("withdraw")

@@ -1,0 +1,119 @@
+import json
+import subprocess
+from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sqlalchemy import select
+
+from nightrounds import masking
+from nightrounds_edge import work
+from nightrounds_export.export import export_bundle
+from nightrounds_server.collecting import binding_of
+from nightrounds_server.storage import tables
+from tests.android.built import java
+from tests.contract.clients import JavaClient, Puppet, PythonClient
+from tests.contract.relay import Relay
+from tests.rig import LOG, LONG_HISTORIES, Rig, small_study
+
+LANGUAGES = ["python", pytest.param("java", marks=pytest.mark.android)]
+
+
+def with_random_weights(study):
+    """A release to start from, since so few devices may never earn one."""
+    bundle = export_bundle(study)
+    weights = np.random.default_rng(0).normal(0, 0.1, bundle.manifest.weight_count).astype(np.float32)
+    return bundle.with_model(replace(bundle.model, weights=weights))
+
+
+class Scene(Rig):
+    """A real coordinator and key holder, which clients of either language reach through a relay."""
+
+    def __init__(self, stack, folder, study, request, released):
+        super().__init__(stack, folder, study, start_from=with_random_weights(study) if released else None)
+        self.relay, self._request, self._clients = stack.enter_context(Relay(self.http)), request, 0
+
+    def client(self, language=None):
+        language, self._clients = language or self._request.getfixturevalue("language"), self._clients + 1
+        place = self.folder / f"client-{self._clients}", lambda: self.now
+        if language == "python":
+            return PythonClient(*place, self.http)
+        return JavaClient(*place, self._request.getfixturevalue("puppet"))
+
+    def link(self, pseudonym="subject", replacement=False, **changes):
+        invitation = self.invitation(pseudonym, replace=replacement)
+        return replace(invitation, **{"url": self.relay.url, **changes}).link()
+
+    def member(self, language=None, *, pseudonym="subject", history=7, **consent):
+        client = self.client(language)
+        client.import_history(LOG.days(LONG_HISTORIES[history]))
+        client.enrol(self.link(pseudonym), **consent)
+        return client
+
+    def with_subject(self, **consent):
+        """The client under test, and three Python devices that can close a round without it."""
+        subject = self.member(**consent)
+        self.enrol(3)
+        return subject
+
+    def next_round(self):
+        """The other devices answer, and the round closes at its goal or its deadline."""
+        closing = self.state.round
+        self.run_round()
+        if self.state.round and self.state.round.id == closing.id:
+            self.advance(seconds=closing.deadline - self.now.timestamp())
+            self.coordinator.tick()
+
+    def opened(self, upload):
+        """One upload to the open round, unmasked as only the key holder and the coordinator together could."""
+        binding = binding_of(self.study, self.state, self.state.round)
+        seed = masking.open_seal(upload[: masking.SEAL_BYTES], binding, self.holder._key)
+        assert seed, "The seal does not open under the round's terms."
+        words = np.frombuffer(upload[masking.SEAL_BYTES :], binding.word)
+        return masking.from_fixed(words - masking.mask(seed, binding), binding)
+
+    def last_upload(self):
+        return self.opened(self.relay.sent("/upload")[-1].body)
+
+    def assert_holds(self, client, counts):
+        """By the statistics that it uploads, the client's series is exactly these counts."""
+        rows = work.rows_of(self.bundle, [work.Series(counts)])
+        assert client.work().state == "contributed"
+        expected = work.contribute("statistics", self.bundle, rows, None, 0).vector
+        np.testing.assert_allclose(self.last_upload(), expected, atol=1e-6)
+
+    def last_check_in(self):
+        return json.loads(self.relay.sent("/check-in")[-1].body)
+
+    def rows(self, table):
+        with self.database.read() as connection:
+            return connection.execute(select(getattr(tables, table))).all()
+
+
+@pytest.fixture(params=LANGUAGES)
+def language(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def puppet():
+    class_path = ["desktop.jar", "core.jar", "library/*", "runtime/*"]
+    with java(class_path, "org.nightrounds.Puppet", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        yield Puppet(process)
+
+
+@pytest.fixture
+def start(request, tmp_path):
+    with ExitStack() as stack:
+
+        def started(released=False, **changes):
+            study = small_study(**{"rounds": {"deadline_hours": 1}} | changes)
+            return Scene(stack, tmp_path, study, request, released)
+
+        yield started
+
+
+@pytest.fixture
+def scene(start, language):
+    return start()

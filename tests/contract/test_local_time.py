@@ -1,0 +1,99 @@
+"""Local dates and hours, across daylight saving and wrong clocks. Each test runs over both clients."""
+
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from tests.contract.test_uploads import endless_rounds
+
+MADRID = ZoneInfo("Europe/Madrid")  # its clocks go forward on 31 March 2030, and back on 27 October
+
+
+def utc(text):
+    return datetime.fromisoformat(text).replace(tzinfo=UTC)
+
+
+def test_events_fall_in_the_session_of_their_local_date(scene):
+    subject = scene.client()
+    subject.zone = MADRID
+    moments = [
+        "2030-03-24 23:30",  # Monday 00:30: the first session
+        "2030-03-28 22:30",  # Thursday 23:30: still the first
+        "2030-03-28 23:30",  # Friday 00:30: the second
+        "2030-03-31 21:30",  # Sunday 23:30, in summer time: still the second
+        "2030-03-31 21:59",
+        "2030-03-31 22:30",  # Monday 00:30, which winter time would call Sunday: the third
+        "2030-04-09 12:00",
+    ]
+    for moment in moments:
+        scene.now = utc(moment)
+        subject.log()
+    scene.now = utc("2030-05-19 22:10")  # the sixteenth session ended ten minutes ago
+    subject.enrol(scene.link())
+    scene.enrol(3)
+    scene.assert_holds(subject, [2, 3, 1, 0, 1] + [0] * 11)
+
+
+@pytest.mark.parametrize(
+    ("saturday_noon", "sunday_noon"),
+    [("2030-03-30 11:00", "2030-03-31 10:00"), ("2030-10-26 10:00", "2030-10-27 11:00")],
+)
+def test_the_nightly_cap_runs_from_noon_to_noon_in_a_short_or_long_night(start, language, saturday_noon, sunday_noon):
+    scene = start(devices={"rounds_per_night": 1})
+    scene.now = utc(saturday_noon)
+    subject = scene.with_subject()
+    subject.zone = MADRID
+    with scene.relay.editing("/check-in", endless_rounds("train")):
+        subject.work()
+        scene.now = utc(sunday_noon)
+        scene.advance(minutes=-1)
+        assert subject.work().reason == "nightly_cap"
+        scene.advance(minutes=1)
+        subject.work()
+    assert len(scene.relay.sent("/upload")) == 2
+
+
+def test_agreed_hours_follow_the_wall_clock(start, language):
+    scene = start(devices={"hours": (22, 3)})
+    scene.now = utc("2030-10-26 19:30")
+    subject = scene.with_subject()
+    subject.zone = MADRID
+    outside = []
+    for _ in range(8):
+        outside.append(subject.work().reason == "outside_hours")
+        scene.advance(hours=1)
+    assert outside == [True] + [False] * 6 + [True]  # 21:30; then 22:30 to 02:30, which comes twice; then 03:30
+    assert scene.last_check_in()["local_hour"] == 2
+
+
+@pytest.mark.parametrize("days_wrong", [-20_000, 45])
+def test_a_wrong_clock_moves_no_event_and_ends_no_session(scene, days_wrong):
+    scene.now = utc("2030-01-07 10:00")  # a Monday
+    subject = scene.client()
+    subject.wall_error = timedelta(days=days_wrong)
+    subject.log()  # before the coordinator has ever given the time
+    scene.advance(days=4)
+    subject.enrol(scene.link())
+    subject.log()
+    subject.log()
+    scene.advance(days=7)
+    subject.reboot()
+    scene.advance(hours=1)
+    subject.log()  # after a restart, before the next word from the coordinator
+    scene.now = utc("2030-03-04 10:00")
+    scene.enrol(3)
+    scene.assert_holds(subject, [1, 2, 0, 1] + [0] * 12)
+
+
+def test_a_coordinator_gets_no_more_statistics_by_misstating_the_time(scene):
+    subject, fresh_round = scene.with_subject(), endless_rounds("statistics")
+
+    def a_week_on(answer):
+        fresh_round(answer)
+        answer["now"] += 7 * 86_400
+
+    with scene.relay.editing("/check-in", fresh_round):
+        subject.work()
+    with scene.relay.editing("/check-in", a_week_on):
+        assert subject.work().reason == "already_given"

@@ -1,0 +1,104 @@
+"""What a client will and will not believe or send. Each test runs over both clients."""
+
+import pytest
+
+from nightrounds.addresses import Invitation
+from nightrounds.errors import InputError
+
+
+def test_unsafe_addresses_and_broken_links_are_refused_before_anything_is_sent(scene):
+    subject, port = scene.client(), scene.relay.server_port
+    # Each of these would lead to the relay if it were followed. 0.0.0.0 does so without being a loopback address.
+    for url in (
+        f"http://0.0.0.0:{port}",
+        f"http://a:b@127.0.0.1:{port}",
+        f"ftp://127.0.0.1:{port}",
+        f"127.0.0.1:{port}",
+    ):
+        with pytest.raises(InputError, match=r"Plain HTTP|not an address"):
+            subject.enrol(Invitation(url, "AAAA").link())
+    for link in ("", "nightrounds://enrol?code=AAAA", scene.relay.url):
+        with pytest.raises(InputError, match="not an enrolment link"):
+            subject.enrol(link)
+    with pytest.raises(InputError, match="four groups"):
+        subject.enrol(Invitation(scene.relay.url, "<b>").link())
+    assert not scene.relay.exchanges
+
+
+def test_a_redirect_is_not_followed(scene):
+    subject = scene.with_subject()
+    with scene.relay.answering("/files/", 307, b"", Location=scene.relay.url + "/elsewhere"):
+        assert subject.work().state == "offline"
+    assert not scene.relay.sent("/elsewhere")
+
+
+def test_a_file_that_does_not_match_its_digest_is_not_used_or_kept(scene):
+    subject = scene.with_subject()
+
+    def flip_a_bit(exchange):
+        scene.relay.pass_on(exchange)
+        exchange.reply = bytes([exchange.reply[0] ^ 1]) + exchange.reply[1:]
+
+    with scene.relay.handling("/files/", flip_a_bit):
+        assert "digest" in subject.work().reason
+    assert not scene.relay.sent("/upload")
+    assert subject.work().state == "contributed"
+
+
+def test_files_are_fetched_once_unless_they_are_damaged(scene):
+    subject = scene.with_subject()
+    subject.work()
+    subject.sync()
+    paths = [each.path for each in scene.relay.sent("/files/")]
+    assert len(paths) == len(set(paths)) == 3
+    for path in (subject.folder / "files").iterdir():
+        path.write_bytes(b"damaged")
+    subject.sync()
+    assert subject.risk().state == "rule"
+
+
+def test_a_captive_portal_is_taken_for_no_network(scene):
+    subject = scene.with_subject()
+    replies = [(200, b"<html>Sign in</html>"), (200, b"{}"), (200, b"null"), (200, b""), (410, b"Gone"), (502, b"")]
+    for status, reply in replies:
+        with scene.relay.answering("/upload", status, reply):
+            assert subject.work().state == "offline"
+    assert subject.work().state == "contributed"
+
+
+def test_names_from_the_coordinator_cannot_leave_the_devices_folder(scene):
+    subject = scene.with_subject()
+    with scene.relay.editing("/check-in", lambda answer: answer["assignment"]["bundles"][0].update(weights="../x")):
+        assert subject.work().state == "offline"
+    assert not scene.relay.sent("../x")
+
+
+def test_unknown_fields_are_ignored_and_an_unknown_protocol_says_to_upgrade(scene):
+    subject = scene.with_subject()
+
+    def from_the_future(exchange):
+        exchange.headers["nightrounds-protocol"] += "0"
+        scene.relay.pass_on(exchange)
+
+    with scene.relay.handling("/check-in", from_the_future):
+        assert "Upgrade" in subject.work().reason
+    with scene.relay.editing("/check-in", lambda answer: answer["assignment"].update(novelty={"a": [1]})):
+        assert subject.work().state == "contributed"
+
+
+def test_the_old_release_gives_risks_offline_until_a_new_one_has_come_in_full(start, language):
+    scene = start(released=True)
+    subject = scene.member(share_risk=True)
+    first = subject.risk()
+
+    def announce_another(news):
+        news["release"].update(version=2)
+        news["release"]["files"].update(weights="ab" * 32)
+
+    with scene.relay.editing("/sync", announce_another), scene.relay.losing_requests("/files/"):
+        scene.advance(days=1)
+        assert subject.work().state == "offline"
+    assert [row.reported_at for row in scene.rows("risks")] == [scene.now.timestamp()]
+    with scene.relay.losing_requests():
+        risk = subject.risk()
+    assert (risk.state, risk.release, risk.standing, risk.risk) == ("scored", 1, "unchecked", first.risk)

@@ -1,0 +1,74 @@
+"""Java and Python devices in the same masked rounds."""
+
+import numpy as np
+import pytest
+
+from nightrounds.vectors import UpdateSum
+from tests.rig import LOG, LONG_HISTORIES
+
+pytestmark = pytest.mark.android
+
+STILL_ACTIVE = [n for n, i in enumerate(LONG_HISTORIES) if len(LOG.counts(i)) >= 30 and LOG.counts(i)[-6:-3].any()]
+RECIPES = {
+    "default": {},
+    "paper": {"preset": "dropout-paper", "training": {"hold_out": "rows"}},
+    "embedding": {"network": {"embedding": 2}},
+}
+
+
+def in_natural_units(scene, vector):
+    """An update is compared as the change to each weight, since its scaling for the wire would hide differences."""
+    if scene.state.round.kind != "train":
+        return vector
+    given = UpdateSum.read(scene.bundle.manifest, vector)
+    return given.update / given.weight
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_twins_in_two_languages_give_the_same_updates_and_risks(start, recipe):
+    scene = start(released=True, **RECIPES[recipe], rounds={"train": 2, "goal": 6})
+    twins = [
+        [scene.member(each, pseudonym=f"{each}-{history}", history=history) for each in ("python", "java")]
+        for history in STILL_ACTIVE[:3]
+    ]
+    scene.coordinator.tick()
+    kinds, gaps = [], []
+    for _ in range(4):
+        kinds.append((scene.state.round.kind, len(scene.state.round.bundles)))
+        for pair in twins:
+            uploads = []
+            for twin in pair:
+                outcome = twin.work()
+                assert outcome.state == "contributed", (twin, outcome)
+                uploads.append(in_natural_units(scene, scene.last_upload()))
+            assert np.abs(uploads[0]).max() > 1e-3
+            gaps.append(np.abs(uploads[0] - uploads[1]).max())
+        assert scene.state.round.received == 6
+        scene.coordinator.tick()
+
+    assert kinds == [("statistics", 1), ("train", 1), ("train", 1), ("evaluate", 2)]
+    assert scene.state.steps == 2
+    assert max(gaps) < 1e-4
+    risks = []
+    for python, java in twins:
+        python.sync()
+        java.sync()
+        ours, theirs = python.risk(), java.risk()
+        assert (theirs.state, theirs.band, theirs.release) == ("scored", ours.band, scene.state.release.version)
+        assert theirs.standing == ours.standing
+        risks.append((ours.risk, theirs.risk))
+    assert len({risk for risk, _ in risks}) == 3
+    risk_gap = np.abs(np.diff(risks)).max()
+    assert risk_gap < 1e-4
+    print(f"{recipe}: uploads differ by {max(gaps):.1e} at most, and risks by {risk_gap:.1e}")
+
+
+def test_twins_get_the_same_band_from_the_rule_before_any_release(start):
+    scene, bands = start(), set()
+    for history in range(8):
+        python, java = (
+            scene.member(each, pseudonym=f"{each}-{history}", history=history).risk() for each in ("python", "java")
+        )
+        assert (java.state, java.risk, java.band) == ("rule", None, python.band)
+        bands.add(java.band)
+    assert len(bands) > 1
