@@ -1,5 +1,7 @@
 """The `nightrounds` command. Each subcommand's module is imported only when it is called."""
 
+import atexit
+import gc
 import io
 import sys
 from dataclasses import dataclass
@@ -73,6 +75,8 @@ def nightrounds() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    atexit.register(gc.freeze)  # the last collection would walk every imported module, for nothing
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]  # its own command line, which is slow to load
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot show every name
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -19,7 +19,8 @@ def pool_for(connection: Connection, study: Study, state: State, kind: Kind, now
     present = state.enrolled.get(role, 0) * roll.heard_share(marks, state.fleet)
     # Devices gain rows as the week goes on, so only those that have never checked in are left out.
     heard = marks.get(roll.HEARD, 0)
-    with_rows = max(heard - marks.get("no_rows", 0), marks.get(roll.ELIGIBLE, 0))
+    cohort = study.privacy.minimum_cohort  # counted in whole cohorts, since staff can see the goal that follows
+    with_rows = max(heard - marks.get("no_rows", 0) // cohort * cohort, marks.get(roll.ELIGIBLE, 0))
     return Pool(present, present * min(with_rows / max(heard, 1), 1), state.reach.get(role, 1.0))
 
 

@@ -40,6 +40,6 @@ def is_possible(kind: Kind, group: Sum) -> bool:
     if np.linalg.norm(group.total) > group.devices + slack:
         return False
     if kind != "train":
-        return bool(kind == "statistics" or group.total.min() >= -8 * group.noise)
+        return True
     allowed = (group.total[-1] + 8 * group.noise) * UPDATE_SHARE / WEIGHT_SHARE
     return bool(np.linalg.norm(group.total[:-1]) <= allowed + slack)

@@ -16,7 +16,7 @@ from nightrounds_server.storage import tables
 from nightrounds_server.storage.database import Database
 from nightrounds_server.storage.ledger import Change
 
-LEFT_OUT = ("tickets", "uploads")
+LEFT_OUT = ("tickets", "uploads", "sign_ins")
 
 
 def back_up(database: Database, path: Path) -> None:
