@@ -9,6 +9,8 @@ from nightrounds_server.care.ranking import DAY, INVITED, silent_after
 from nightrounds_server.storage.ledger import Ledger
 from nightrounds_server.storage.tables import cases, participants, risks
 
+NEWCOMER = 2 * DAY
+"""A true newcomer is too early for longer than this. A phone that is so only briefly was importing its history."""
 _LEVELS = {None: 0, "low": 1, "raised": 2, "high": 3}
 _SCORE = ("state", "risk", "band", "release", "band_since", "rose")
 _LAST = select(risks).where(risks.c.participant == bindparam("who"))
@@ -28,7 +30,8 @@ def report_risk(ledger: Ledger, participant: str, report: RiskReport) -> None:
                 connection.execute(insert(risks), {"participant": participant, **values})
             return
         known = last.state is not None and now - last.reported_at < care.expire_days * DAY
-        rose = known and _LEVELS[report.band] > _LEVELS[last.band]
+        watched = known and (last.band is not None or now - last.band_since >= NEWCOMER)
+        rose = watched and _LEVELS[report.band] > _LEVELS[last.band]
         unchanged = known and report.band == last.band
         history = {"band_since": last.band_since, "rose": last.rose} if unchanged else {"rose": rose}
         connection.execute(_AMEND, values | history | who)

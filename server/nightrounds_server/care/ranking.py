@@ -14,7 +14,7 @@ DAY = 86_400
 RECENT = 14 * DAY
 """For how long a high band or a silence is news."""
 ALL_BUT_CERTAIN = 0.95
-"""Someone whose first report is this high has most likely stopped already."""
+"""Someone with a risk this high has most likely stopped already."""
 
 Group = Literal[
     "high", "silent", "raised", "not_enrolled", "long_high", "long_silent", "low", "too_early", "waiting", "closed"
@@ -74,7 +74,7 @@ def listed(care: Care, now: float) -> Subquery:
 def order(people: Subquery, group: Group) -> tuple[ColumnElement[Any], ...]:
     of, risk = people.c, func.coalesce(people.c.risk, 0)
     keys: dict[Group, tuple[ColumnElement[Any], ...]] = {
-        "high": (of.rose.desc(), risk.desc(), of.band_since.desc()),
+        "high": (of.rose.desc(), risk >= ALL_BUT_CERTAIN, risk.desc(), of.band_since.desc()),
         "silent": (of.long_high, of.reported_at.desc()),
         "not_enrolled": (of.invited_at,),
         "long_high": (risk, of.band_since.desc()),

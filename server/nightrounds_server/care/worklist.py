@@ -52,8 +52,8 @@ def read(ledger: Ledger, carer: str, view: View = "today", *, offset: int = 0, l
     care, now = ledger.recent()[0].care, ledger.clock()
     listed = ranking.listed(care, now)
     with ledger.database.read() as connection:
-        found = connection.execute(select(listed.c.group, func.count()).group_by(listed.c.group))
-        counts: dict[Group, int] = dict.fromkeys(get_args(Group), 0) | dict(found.tuples().all())
+        found = connection.execute(select(listed.c.group, func.count().label("people")).group_by(listed.c.group))
+        counts: dict[Group, int] = dict.fromkeys(get_args(Group), 0) | {row.group: row.people for row in found}
         if view == "today":
             ids, more = _today(connection, listed, counts, care.calls), False
         else:

@@ -23,7 +23,10 @@ TONES = {
 _RECENT = f"{RECENT // DAY} days"
 VIEWS = {
     "today": ("Today's calls", "New high risks and newly silent phones take turns at the top. Others fill the rest."),
-    "high": ("Newly high", "Those whose risk rose into the high band come first."),
+    "high": (
+        "Newly high",
+        "Those seen to rise into the band come first, and those all but sure to stay away come after.",
+    ),
     "silent": ("Gone silent", "Their phones have stopped reporting. People who leave often do this first."),
     "raised": ("Raised", "A call now may keep them from the high band."),
     "not_enrolled": ("Never enrolled", "They were invited, and have not used their code."),

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Annotated, Any, get_args
 
 from fastapi import Depends, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.concurrency import run_in_threadpool
 
 from nightrounds_server import staff
@@ -24,7 +25,11 @@ Running = Annotated[Coordinator, Depends(coordinator_of)]
 Token = Annotated[str, Depends(bearer_token)]
 
 
-async def _member(coordinator: Running, token: Token) -> Member:
+async def _member(
+    request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+) -> Member:
+    # Not through `Running` and `Token`: nested dependencies are much of a check-in's time.
+    coordinator, token = await coordinator_of(request), await bearer_token(given)
     known = coordinator.members.remembered(token) if coordinator.ledger.is_fresh() else None
     return known or await run_in_threadpool(coordinator.members.identify, token)
 

@@ -1,0 +1,146 @@
+"""The dashboard in Chromium."""
+
+import re
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.conftest import require
+from tests.postgres import free_port
+from tests.processes import service, wait_for
+from tests.server.care.people import Sharer, find
+
+pytestmark = pytest.mark.browser
+
+QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+PATIENCE = 300_000  # milliseconds, and only there to end a test that has failed
+TABLET = {"width": 768, "height": 1024}
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    require(shutil.which("chromium"), "Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*QUIET, "--disable-gpu"])
+
+
+@contextmanager
+def signed_in(chromium, url, token):
+    """By keyboard, on a tablet. At the end, no page may have logged an error, such as a breach of its policy."""
+    with chromium.new_context(viewport=TABLET, has_touch=True) as context:
+        page, errors = context.new_page(), []
+        page.set_default_timeout(PATIENCE)
+        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(url)
+        page.get_by_label("Staff token").press_sequentially(token + "\n")
+        page.get_by_role("button", name="Sign out").wait_for()
+        yield page
+        assert errors == []
+
+
+def tab_to(page, text):
+    for _ in range(60):
+        page.keyboard.press("Tab")
+        if (
+            page.evaluate("(document.activeElement.labels?.[0] ?? document.activeElement).innerText")
+            .strip()
+            .startswith(text)
+        ):
+            return
+    raise AssertionError(f"Tab does not reach {text!r}")
+
+
+def go(page, text):
+    tab_to(page, text)
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    assert page.evaluate("document.documentElement.scrollWidth") <= TABLET["width"]
+
+
+def test_an_operator_and_a_carer_follow_a_running_trial(chromium, tmp_path):
+    port, log, scenario = free_port(), tmp_path / "log", tmp_path / "scenario.toml"
+    scenario.write_text(
+        "[people]\nshare_risk = 0.8\ngo_silent = 0.1\n"
+        "[study.privacy]\nminimum_cohort = 3\n"
+        "[study.rounds]\ntrain = 1000\nevaluate_every = 2\n"
+        "[study.care]\nsilent_days = 1.5\n"
+    )
+    url = f"http://127.0.0.1:{port}"
+    options = ["--phones", 60, "--nights", 300, "--speed", 15_000, "--port", port, "--scenario", scenario]
+    with service(url, log, "trial", "--watch", "--out", tmp_path / "trial", *options):
+        wait_for(lambda: "viewer" in log.read_text())
+        tokens = dict(re.findall(r"(\w+) +(\w{64})", log.read_text()))
+
+        with signed_in(chromium, url, tokens["operator"]) as page:
+            number = int(re.search(r"Round (\d+)", page.locator("#round").inner_text())[1])
+            page.locator("#rounds").get_by_role("rowheader").first.wait_for()
+            page.evaluate("window.notReloaded = true")
+            wait_for(lambda: int(page.locator("#rounds tbody th").first.inner_text()) > number)
+            page.locator(".chart .model circle").and_(page.locator("#charts > :first-child *")).nth(1).wait_for()
+            assert page.evaluate("window.notReloaded")
+
+            page.get_by_role("button", name="Pause").tap()
+            expect(page.locator("#state h2")).to_have_text("Paused", timeout=PATIENCE)
+            go(page, "Releases")
+            tab_to(page, "Use release 1")
+            page.keyboard.press("Enter")
+            go(page, "Roll back to 1")
+            expect(page.locator("tr.current th")).to_have_text("1")
+            go(page, "Overview")
+            expect(page.locator("#figures .big").first).to_have_text(re.compile(r"^1\s"))
+
+        with signed_in(chromium, url, tokens["carer"]) as page:
+            silent = page.locator("#people tbody tr").filter(has_text="No report for")
+            wait_for(lambda: page.reload() and silent.count())
+            first, second = page.locator("#people tbody tr").all()[:2]
+            assert re.search(r"High\s+\d\d%", first.inner_text())
+            assert "Silent" in second.inner_text()
+
+            pseudonym = first.get_by_role("link").inner_text()
+            go(page, pseudonym)
+            tab_to(page, "Called and spoke")
+            page.keyboard.press("Space")
+            tab_to(page, "Note")
+            page.keyboard.type("Will try the exercises again.")
+            go(page, "Save")
+            expect(page.get_by_role("status")).to_have_text("The call is recorded.")
+            expect(page.get_by_role("link", name=pseudonym)).to_have_count(0)
+            go(page, "Called or snoozed")
+            expect(page.get_by_role("row", name=pseudonym)).to_contain_text("Will try the exercises again.")
+
+
+def test_a_browser_shows_markup_as_text_and_styles_the_slips(chromium, rig):
+    markup = "<b id=injected>" + "W" * 150 + "</b>"
+    Sharer(rig, markup, 0.7)
+    with signed_in(chromium, rig.url, rig.tokens["carer"]) as page:
+        go(page, markup)
+        page.get_by_label("Snoozed").check()
+        page.get_by_label("Note").fill(markup)
+        go(page, "Save")
+        page.get_by_label("Pseudonym").fill(markup)
+        go(page, "Find")
+        assert page.locator("h1, .note").all_inner_texts() == [markup, markup]
+        assert page.locator("#injected").count() == 0
+    assert find(rig, markup).json()["person"]["group"] == "waiting"
+
+    with signed_in(chromium, rig.url, rig.tokens["operator"]) as page:
+        go(page, "Invitations")
+        page.get_by_label("Pseudonyms").fill("A\nB")
+        go(page, "Make slips")
+        expect(page.locator("section")).to_have_count(2)
+        expect(page.locator("section").first).to_have_css("display", "flex")
+
+
+def test_a_form_on_another_port_of_the_same_host_cannot_pause_the_study(chromium, rig):
+    """Such a page is the same site, so the browser does send the cookie. This one even knows the form's token."""
+    with signed_in(chromium, rig.url, rig.tokens["operator"]) as page:
+        token, other = page.locator("[name=form_token]").first.input_value(), page.context.new_page()
+        form = f'<form method=post action="{rig.url}/dashboard/pause"><button name=form_token value={token}>Go'
+        other.route(rig.keyholder_url + "/form", lambda route: route.fulfill(body=form, content_type="text/html"))
+        other.goto(rig.keyholder_url + "/form")
+        other.get_by_role("button").click()
+        expect(other.get_by_role("alert")).to_contain_text("sent from another site", timeout=PATIENCE)
+    assert not rig.state.paused
