@@ -123,7 +123,7 @@ def judge(
     else:
         others = {name: each for name, each in (("the simple rule", rule), ("the current release", release)) if each}
         margin = _margin(score, list(others.values()), judges)
-        accepted, verdict = _verdict(score.value, others, margin, chance)
+        accepted, verdict = _verdict(score.value, others, margin, chance + 3 * score.blur)
 
     points: tuple[CalibrationPoint, ...] = ()
     if classes == 2:
@@ -164,7 +164,7 @@ def _verdict(score: float, others: Mapping[str, _Estimate], margin: float, chanc
         if score < other.value - margin:
             return False, f"The candidate scored {score:.3f}, clearly below {name} at {other.value:.3f}."
     if score <= chance:
-        return False, f"The candidate scored {score:.3f}, which is no better than chance."
+        return False, f"The candidate scored {score:.3f}, which is not clearly better than chance."
     return True, f"The candidate scored {score:.3f}, and was released."
 
 

@@ -43,7 +43,7 @@ def _strategy(study: Study) -> Any:
     rate, momentum = study.server.rate, study.server.momentum
     match study.server.strategy:
         case "fedavgm":
-            return FedAvgM(fraction_train=0, server_learning_rate=rate or 2.0, server_momentum=momentum)
+            return FedAvgM(fraction_train=0, server_learning_rate=rate or 2.4, server_momentum=momentum)
         case "fedadam":
             return FedAdam(fraction_train=0, eta=rate or 0.03, beta_1=momentum)
         case "fedyogi":
