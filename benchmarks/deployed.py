@@ -55,7 +55,7 @@ class Served:
 
     def round_ends(self, count: int) -> list[float]:
         """When each of the next training rounds closed."""
-        ends, last, deadline = [], None, time.monotonic() + 600
+        ends, last, deadline = [], None, time.monotonic() + 180
         while len(ends) < count:
             trained = self.staff.call("GET", "/v1/status")["training_rounds"]
             if last not in (None, trained):

@@ -174,9 +174,11 @@ class Store:
         return [Doubt(*row) for row in found]
 
     def events(self, participant: str) -> NDArray[np.int64]:
-        """[day, events], in order."""
-        found = self._run("SELECT day, count FROM events WHERE participant = ? ORDER BY day", participant)
-        return np.array(found, np.int64).reshape(-1, 2)
+        """[day, events]. They come as two strings, since a tuple for each day would be a third of a risk's time."""
+        (columns,) = self._run(
+            "SELECT group_concat(day), group_concat(count) FROM events WHERE participant = ?", participant
+        )
+        return np.array([np.fromstring(column or "", np.int64, sep=",") for column in columns]).T
 
     def add_records(self, participant: str, x: Floats, labels: Iterable[int]) -> None:
         rows = ((participant, row.astype("<f4").tobytes(), label) for row, label in zip(x, labels, strict=True))
