@@ -97,11 +97,12 @@ class KeyHolder:
     def _commit(self, binding: Binding, seeds: list[bytes]) -> bytes:
         """Records the sum before it is given, and returns the seed of its noise: the same one for a repeat."""
         request = hashlib.sha256(binding.info() + b"\n" + b"".join(seeds)).digest()
-        if earlier := self._db.execute("SELECT noise_seed FROM sums WHERE request = ?", [request]).fetchone():
-            return earlier[0]
-        noise_seed = self._noise_source(SEED_BYTES)
         try:
             with self._db:
+                self._db.execute("BEGIN IMMEDIATE")  # another worker may be asked for the same sum at the same time
+                if earlier := self._db.execute("SELECT noise_seed FROM sums WHERE request = ?", [request]).fetchone():
+                    return earlier[0]
+                noise_seed = self._noise_source(SEED_BYTES)
                 self._db.executemany("INSERT INTO used_seeds VALUES (?)", [[_fingerprint(seed)] for seed in seeds])
                 self._db.execute("INSERT INTO sums VALUES (?, ?)", [request, noise_seed])
                 unmasked = [binding.study, binding.round, binding.kind]
