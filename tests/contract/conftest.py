@@ -1,10 +1,15 @@
 import json
+import ssl
 import subprocess
 from contextlib import ExitStack
 from dataclasses import replace
 
+import httpx
 import numpy as np
 import pytest
+import trustme
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, pkcs12
 from sqlalchemy import select
 
 from nightrounds import masking
@@ -17,6 +22,8 @@ from tests.contract.clients import JavaClient, Puppet, PythonClient
 from tests.contract.relay import Relay
 from tests.rig import LOG, LONG_HISTORIES, Rig, small_study
 
+AUTHORITY = trustme.CA()
+"""The only one that the clients trust."""
 LANGUAGES = ["python", pytest.param("java", marks=pytest.mark.android)]
 
 
@@ -38,7 +45,8 @@ class Scene(Rig):
         language, self._clients = language or self._request.getfixturevalue("language"), self._clients + 1
         place = self.folder / f"client-{self._clients}", lambda: self.now
         if language == "python":
-            return PythonClient(*place, self.http)
+            trust = ssl.create_default_context(cadata=AUTHORITY.cert_pem.bytes().decode())
+            return PythonClient(*place, self.stack.enter_context(httpx.Client(verify=trust, trust_env=False)))
         return JavaClient(*place, self._request.getfixturevalue("puppet"))
 
     def link(self, pseudonym="subject", replacement=False, **changes):
@@ -97,9 +105,13 @@ def language(request):
 
 
 @pytest.fixture(scope="session")
-def puppet():
+def puppet(tmp_path_factory):
+    certificate = pkcs12.PKCS12Certificate(x509.load_pem_x509_certificate(AUTHORITY.cert_pem.bytes()), b"tests")
+    store = tmp_path_factory.mktemp("trust") / "store.p12"
+    store.write_bytes(pkcs12.serialize_java_truststore([certificate], BestAvailableEncryption(b"tests")))
+    trust = f"-Djavax.net.ssl.trustStore={store}", "-Djavax.net.ssl.trustStorePassword=tests"
     class_path = ["desktop.jar", "core.jar", "library/*", "runtime/*"]
-    with java(class_path, "org.nightrounds.Puppet", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    with java(class_path, *trust, "org.nightrounds.Puppet", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         yield Puppet(process)
 
 

@@ -1,9 +1,17 @@
 """What a client will and will not believe or send. Each test runs over both clients."""
 
+import hashlib
+import math
+import ssl
+import struct
+
 import pytest
+import trustme
 
 from nightrounds.addresses import Invitation
-from nightrounds.errors import InputError
+from nightrounds.errors import InputError, UnavailableError
+from tests.contract.conftest import AUTHORITY
+from tests.contract.relay import Relay
 
 
 def test_unsafe_addresses_and_broken_links_are_refused_before_anything_is_sent(scene):
@@ -23,6 +31,39 @@ def test_unsafe_addresses_and_broken_links_are_refused_before_anything_is_sent(s
     with pytest.raises(InputError, match="four groups"):
         subject.enrol(Invitation(scene.relay.url, "<b>").link())
     assert not scene.relay.exchanges
+
+
+def over_tls(scene, authority, name):
+    context, relay = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Relay(scene.http)
+    authority.issue_cert(name).configure_cert(context)
+    relay.socket, relay.url = context.wrap_socket(relay.socket, server_side=True), relay.url.replace("http", "https")
+    return scene.stack.enter_context(relay)
+
+
+def test_https_needs_a_trusted_certificate_for_the_right_name(scene):
+    subject = scene.client()
+    for relay in (over_tls(scene, trustme.CA(), "127.0.0.1"), over_tls(scene, AUTHORITY, "other.test")):
+        with pytest.raises(UnavailableError):
+            subject.enrol(scene.link(url=relay.url))
+        assert not relay.exchanges
+    subject.enrol(scene.link(url=over_tls(scene, AUTHORITY, "127.0.0.1").url))
+    assert scene.status()["enrolled"] == 1
+
+
+@pytest.mark.parametrize("flaw", ["not finite", "too short"])
+def test_unusable_weights_give_no_upload_and_do_not_stop_the_device(scene, flaw):
+    subject = scene.with_subject()
+    scene.next_round()
+    weights = struct.pack("<f", math.nan if flaw == "not finite" else 0) + scene.bundle.model.to_bytes()[4:]
+    weights = weights[:-4] if flaw == "too short" else weights
+    name = hashlib.sha256(weights).hexdigest()
+    swapped = scene.relay.editing("/check-in", lambda answer: answer["assignment"]["bundles"][0].update(weights=name))
+    with swapped, scene.relay.answering(name, 200, weights):
+        subject.work()
+    assert scene.relay.sent(name)
+    assert not scene.relay.sent("/upload")
+    scene.next_round()
+    assert subject.work().state == "contributed"
 
 
 def test_a_redirect_is_not_followed(scene):
