@@ -58,7 +58,7 @@ class LazyGroup(click.Group):
             return None
         module, _, name = COMMANDS[cmd_name].target.partition(":")
         target = getattr(import_module(module), name)
-        typer.core.HAS_RICH = False  # type: ignore[attr-defined]  # or plain help is escaped as if for rich
+        typer.core.HAS_RICH = False  # or plain help is escaped as if for rich
         app = typer.Typer(rich_markup_mode=None)
         if isinstance(target, typer.Typer):
             app.add_typer(target, name=cmd_name, no_args_is_help=True)

@@ -26,6 +26,8 @@ def adopt(ledger: Ledger, study: Study, bundle: Bundle, keyholder_key: str, star
         raise InputError("The bundle was exported from another recipe than this study's. Export it again.")
     if start_from and _meaning(start_from.manifest.recipe) != _meaning(study):
         raise InputError("The starting model predicts something else: its task, label or columns differ from these.")
+    if start_from and start_from.manifest.provenance and start_from.manifest.provenance.untrained:
+        raise InputError("The starting model has never been trained. Use the `model` folder of a trial.")
     with ledger.database.write() as connection:
         if stored.load(connection) is None:
             fits = start_from is not None and _same_network(start_from, bundle)
@@ -120,8 +122,7 @@ def _same_network(one: Bundle, other: Bundle) -> bool:
 
 
 def _is_trained(bundle: Bundle) -> bool:
-    """Whether the bundle brings a scaling of its own, as one from a trial does."""
-    return bool(bundle.model.mean.any() or (bundle.model.scale != 1).any())
+    return bundle.manifest.provenance is not None and not bundle.manifest.provenance.untrained
 
 
 def _uncalibrated(model: Model) -> Model:

@@ -4,6 +4,7 @@ Each erasure leaves a mark that names nobody: a random id, or a hash of a secret
 marks, since it is the one other store without which a study cannot go on.
 """
 
+import time
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import count
@@ -44,26 +45,29 @@ def catch_up(change: Change, record: Record) -> None:
 
 
 class Witness:
-    """Takes the key holder's record once, and from then on gives it each new mark."""
+    """Takes the key holder's record once, and from then on gives it each new mark: a withdrawal's at once."""
 
     def __init__(self, ledger: Ledger, keyholder: Unmasker) -> None:
         self._ledger, self._keyholder, self._seen = ledger, keyholder, -1
         self._given: set[str] | None = None
+        self._revocations, self._next_look = -1, 0.0
 
     def exchange(self) -> None:
-        study = self._ledger.recent()[1].id
+        state = self._ledger.recent()[1]
         if self._given is None:
-            record = self._keyholder.record(study)
+            record = self._keyholder.record(state.id)
             with self._ledger.change() as change:
                 catch_up(change, record)
             self._given = set(record.marks)
+        elif time.monotonic() < self._next_look and state.revocations == self._revocations:
+            return
         with self._ledger.database.read() as connection:
             total = connection.scalar(select(func.count()).select_from(erased)) or 0
             new = sorted(marks(connection) - self._given) if total != self._seen else []
         for start in range(0, len(new), MOST_MARKS):
-            self._keyholder.keep(study, new[start : start + MOST_MARKS])
+            self._keyholder.keep(state.id, new[start : start + MOST_MARKS])
         self._given.update(new)
-        self._seen = total
+        self._seen, self._revocations, self._next_look = total, state.revocations, time.monotonic() + 10
 
 
 def _erase_again(change: Change, missing: Collection[str]) -> None:
@@ -84,5 +88,5 @@ def _erase_again(change: Change, missing: Collection[str]) -> None:
 
 def _next_unshared(connection: Connection, participant: str) -> str:
     """Consent can be given and taken back many times, and each time has its own mark."""
-    keys = (hashed(f"unshared|{participant}|{time}") for time in count())
+    keys = (hashed(f"unshared|{participant}|{turn}") for turn in count())
     return next(key for key in keys if not connection.scalar(select(erased).where(erased.c.key == key)))

@@ -36,10 +36,9 @@ class StaffClient:
         """The reply's JSON, or None if it has no body."""
         try:
             response = self._http.request(method, path, json=body)
-            reply = response.json() if response.content else None
             if response.is_success:
-                return reply
-            detail = str(reply["detail"])
+                return response.json() if response.content else None
+            detail = str(response.json()["detail"])
         except httpx.HTTPError as error:
             raise UnavailableError(f"Cannot reach the coordinator at {self.url}: {error}") from None
         except (ValueError, KeyError, TypeError):

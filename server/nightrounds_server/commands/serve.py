@@ -76,6 +76,9 @@ def serve(
         )
     if listener.is_exposed and public_url is None:
         raise InputError("Beyond loopback, give --public-url: the https address that devices will use.")
+    origin = Bundle.load(start_from).manifest.provenance if start_from else None
+    if listener.is_exposed and origin and origin.synthetic:
+        raise InputError("The starting model was trained on synthetic data, and must not give risks to real people.")
     address = checked_url(public_url or listener.url)
     deployment = Deployment(folder, bundle or folder / "bundle", database, keyholder_ca, start_from, address)
     coordinator = deployment.coordinator()

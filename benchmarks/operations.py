@@ -1,0 +1,107 @@
+"""What each device route and each command costs. These have no peer, so the ratio is how many run in a second."""
+
+import http.client
+import json
+import secrets
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import psutil
+
+from benchmarks.coordinator import FLEET, REPORT, deployment, enrol_in_bulk
+from benchmarks.harness import Row
+from nightrounds import vectors
+from nightrounds.masking import Binding, masked_upload, model_name
+from nightrounds.messages import Assignment, Terms
+from nightrounds.study import load_study
+from nightrounds_export.export import export_bundle
+from tests.postgres import free_port
+from tests.processes import service
+
+NEWCOMERS = 300
+
+
+def measure() -> list[Row]:
+    with tempfile.TemporaryDirectory() as name:
+        folder, port = Path(name), free_port()
+        rows = [timed("init", "init", folder), timed("export, cached", "export", "--out", folder / "bundle")]
+        enrol_in_bulk(deployment(folder).coordinator(), FLEET)
+        with service(f"http://127.0.0.1:{port}", folder / "log", "serve", folder, "--port", port) as server:
+            rows += routes(folder, port)
+            figures = {
+                "memory, MB": psutil.Process(server.pid).memory_info().rss / 1e6,
+                "database, MB": (folder / "state/coordinator.db").stat().st_size / 1e6,
+            }
+            rows.append(
+                Row(f"1 GB over a coordinator's memory, {FLEET:,} devices", 1e3 / figures["memory, MB"], 1, figures)
+            )
+            rows += [
+                timed("invite 1,000", "invite", folder, "--count", 1000),
+                timed("invite 1,000, with the sheet", "invite", folder, "--count", 1000, "--sheet", folder / "s.html"),
+                timed("study pause", "study", "pause", folder),
+                timed("token add", "token", "add", folder, "--name", "a", "--role", "carer"),
+                timed(f"backup, {FLEET:,} devices", "backup", folder, "--out", folder / "backup"),
+                timed(f"restore, {FLEET:,} devices", "restore", folder, "--from", folder / "backup"),
+            ]
+        rows.append(timed("trial, 404 phones", "trial", "--out", folder / "trial"))
+        log = next((folder / "trial").glob("*.csv"))
+        return [
+            *rows,
+            timed("inspect, the synthetic log", "inspect", log),
+            timed("risk, the synthetic log", "risk", log, "--model", folder / "trial/model"),
+        ]
+
+
+def timed(name: str, *arguments: object) -> Row:
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "nightrounds", *map(str, arguments)], check=True, capture_output=True)
+    seconds = time.perf_counter() - start
+    return Row(name, 1 / seconds, None, {"seconds": seconds})
+
+
+def routes(folder: Path, port: int) -> Iterator[Row]:
+    """One request at a time, on durable SQLite, from a client that costs little itself."""
+    times: defaultdict[str, list[float]] = defaultdict(list)
+    operator, manifest = (folder / "state/operator.token").read_text().strip(), export_bundle(load_study()).manifest
+    with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+
+        def ask(name: str, token: str, method: str, path: str, body: Any = None) -> bytes:
+            content = json.dumps(body).encode() if isinstance(body, dict) else body
+            start = time.perf_counter()
+            headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+            connection.request(method, path, content, headers)
+            response = connection.getresponse()
+            reply = response.read()
+            times[name].append(time.perf_counter() - start)
+            if response.status >= 300:
+                raise RuntimeError(reply)
+            return reply
+
+        names = [f"newcomer-{number}" for number in range(NEWCOMERS)]
+        with deployment(folder).coordinator().ledger.change() as change:  # so that the newcomers train
+            change.set(enrolled={"train": FLEET * 4 // 5, "evaluate": FLEET // 5})
+        for code in json.loads(ask("", operator, "POST", "/v1/invitations", {"pseudonyms": names}))["codes"]:
+            token = secrets.token_hex(32)
+            terms = Terms.model_validate_json(ask("enrol", token, "POST", "/v1/enrol", {**code, "token": token}))
+            ask("sync", token, "POST", "/v1/sync", {})
+            answer = json.loads(ask("check-in that is selected", token, "POST", "/v1/check-in", REPORT))
+            task = Assignment.model_validate(answer["assignment"])
+            ask("file", token, "GET", f"/v1/files/{task.bundles[0].weights}")
+            length, model = vectors.length(manifest, task.kind), model_name(task.bundles)
+            binding = Binding(terms.study, task.round, task.kind, length, model, terms.minimum_cohort, 0)
+            upload = masked_upload(np.zeros(length), binding, terms.keyholder_key)
+            ask("upload", token, "PUT", f"/v1/rounds/{task.round}/upload", upload)
+            ask("risk report", token, "PUT", "/v1/risk", {"state": "rule", "band": "low"})
+            ask("withdrawal", token, "DELETE", "/v1/enrolment")
+    for name, seconds in times.items():
+        if name:
+            yield Row(f"route: {name}", 1 / median(seconds), None, {"ms": 1e3 * median(seconds)})
