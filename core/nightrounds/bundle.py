@@ -142,6 +142,11 @@ class Bundle:
     manifest: Manifest
     model: Model
 
+    @property
+    def is_trained(self) -> bool:
+        """Every bias starts at zero, and any training moves some."""
+        return any(bias.any() for _, bias in self.model.layers(self.manifest))
+
     def with_model(self, model: Model) -> "Bundle":
         return replace(self, model=model)
 

@@ -32,9 +32,8 @@ def adopt(ledger: Ledger, study: Study, bundle: Bundle, keyholder_key: str, star
         if stored.load(connection) is None:
             fits = start_from is not None and _same_network(start_from, bundle)
             first = bundle.with_model(_uncalibrated(start_from.model)) if start_from and fits else bundle
-            pretrained = fits or _is_trained(bundle)
             state = State(secrets.token_hex(16), keyholder_key, stored.write_bundle(connection, first))
-            stored.save_study(connection, study, replace(state, pretrained=pretrained))
+            stored.save_study(connection, study, replace(state, pretrained=first.is_trained))
     with ledger.change() as change:
         _refuse_pinned_changes(change, study, keyholder_key)
         if study != change.study:
@@ -87,7 +86,7 @@ def _apply(change: Change, study: Study, bundle: Bundle) -> None:
         if _same_network(current, bundle):
             bundle = bundle.with_model(current.model)
         else:
-            change.set(steps=0, pretrained=_is_trained(bundle))
+            change.set(steps=0, pretrained=bundle.is_trained)
             change.set(schedule=replace(change.state.schedule, statistics_due=True))
         change.connection.execute(delete(tables.optimiser))
         plan = replace(change.state.schedule, cycle=1, trained=0, unevaluated=0, resting_since=None)
@@ -119,10 +118,6 @@ def _meaning(recipe: Recipe) -> tuple[Any, ...]:
 def _same_network(one: Bundle, other: Bundle) -> bool:
     first, second = one.manifest, other.manifest
     return (first.features, first.recipe.network) == (second.features, second.recipe.network)
-
-
-def _is_trained(bundle: Bundle) -> bool:
-    return bundle.manifest.provenance is not None and not bundle.manifest.provenance.untrained
 
 
 def _uncalibrated(model: Model) -> Model:
