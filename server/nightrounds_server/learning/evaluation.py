@@ -9,14 +9,23 @@ import numpy as np
 
 from nightrounds.bundle import Model
 from nightrounds.recipe import Recipe
-from nightrounds.vectors import BINS, LEANING_SHARE, LOGIT_RANGE, MODEL_SHARE, RULE_SHARE, Doubles, EvaluationSum
+from nightrounds.vectors import (
+    BINS,
+    LEANING_SHARE,
+    LOGIT_RANGE,
+    MODEL_SHARE,
+    PEOPLE_SHARE,
+    RULE_SHARE,
+    Doubles,
+    EvaluationSum,
+)
 from nightrounds_server.learning.calibration import best_threshold, calibrated, fit_platt
 from nightrounds_server.learning.sums import Sum, pooled
 
 ENOUGH_PEOPLE = 10
 LEAST_MARGIN = 0.01
 LARGEST_STAND_IN = 5.0
-MOST_BLUR = 0.04
+MOST_BLUR = 0.05
 """A score that noise moves by more than this is not given."""
 BIN_LOGITS = (np.arange(BINS) + 0.5) * (2 * LOGIT_RANGE / BINS) - LOGIT_RANGE
 
@@ -80,7 +89,7 @@ class _Histogram:
         if totals.min() <= 0:
             return None
         low, high = self.cells
-        return _Estimate.of(high @ (low.cumsum() - low / 2) / totals.prod(), 0.35 * spread / totals.min())
+        return _Estimate.of(high @ (low.cumsum() - low / 2) / totals.prod(), 0.35 * spread * hypot(*1 / totals))
 
 
 @dataclass(frozen=True)
@@ -112,14 +121,11 @@ def judge(
     rule = _rule(recipe, histograms[0], _Histogram.merged(first.rule, stand_in, noise / RULE_SHARE))
 
     judges, chance, margin = min(people) if classes == 2 else max(people), 1 / classes, 0.0
-    if not judges:
+    if not judges and _people_noise(classes, noise) < 0.5:
         accepted, score = False, None
         verdict = "The candidate could not be scored, since the evaluating devices hold too little of one class."
-    elif score is None or score.blur > MOST_BLUR:
-        (accepted, verdict), score = (
-            _rough_verdict(score, release, [_separation(part, noise) for part in parts], chance),
-            None,
-        )
+    elif not (judges and score) or max(each.blur for each in (score, release) if each) > MOST_BLUR:
+        (accepted, verdict), score = _rough_verdict(score, release, parts, noise), None
     else:
         others = {name: each for name, each in (("the simple rule", rule), ("the current release", release)) if each}
         margin = _margin(score, list(others.values()), judges)
@@ -168,31 +174,43 @@ def _verdict(score: float, others: Mapping[str, _Estimate], margin: float, chanc
     return True, f"The candidate scored {score:.3f}, and was released."
 
 
+def _people_noise(classes: int, noise: float) -> float:
+    return noise * sqrt(classes + 1) / PEOPLE_SHARE
+
+
 def _separation(part: EvaluationSum, noise: float) -> _Estimate:
     """The mean probability given to a person's true class, less what a constant model gives (after Tjur, 2009).
 
     Each device adds to it in one number for each class, so it survives noise that drowns a histogram.
     """
-    held, classes = part.people >= 0.5, len(part.people)
-    people = part.people[held]
-    if len(people) < 2:
+    classes = len(part.people)
+    people = np.maximum(part.people, _people_noise(classes, noise))
+    held = people >= 0.5
+    if (count := held.sum()) < 2:
         return _Estimate(0, float("inf"))
-    right = (np.clip(part.leaning[held] / people, -1, 1) + 1) / 2
-    blur = noise * sqrt(classes) / LEANING_SHARE * np.linalg.norm(1 / people) / 2 / len(people)
-    return _Estimate(float(right.mean() - 1 / len(people)), float(blur))
+    right = (np.clip(part.leaning[held] / people[held], -1, 1) + 1) / 2
+    blur = noise * sqrt(classes) / LEANING_SHARE * np.linalg.norm(1 / people[held]) / 2 / count
+    return _Estimate(float(right.mean() - 1 / count), float(blur))
 
 
 def _rough_verdict(
-    score: _Estimate | None, release: _Estimate | None, separations: Sequence[_Estimate], chance: float
+    score: _Estimate | None, release: _Estimate | None, parts: Sequence[EvaluationSum], noise: float
 ) -> tuple[bool, str]:
-    """The separation speaks when a class is rare, and the blurred score when most people hold both classes."""
-    separation, hidden = separations[0], "Noise hides the candidate's score, given so few evaluating devices"
+    """The separation speaks when a class is rare, and the blurred score when most people hold both classes.
+
+    A privacy budget may allow one evaluation only, so a first candidate needs no more than the balance of the
+    evidence. To replace a release, the evidence must be clear.
+    """
+    hidden, chance = "Noise hides the candidate's score, given so few evaluating devices", 1 / len(parts[0].people)
+    separation, released = _separation(parts[0], noise), _separation(parts[-1], noise)
     evidence = [separation.above(0), score.above(chance) if score else 0]
-    if min(max(evidence), sum(evidence)) <= 1 + len(separations):  # with a release in hand, waiting costs little
+    clear = min(max(evidence), sum(evidence)) > 3
+    mostly_right = parts[0].leaning.sum() > (2 * chance - 1) * parts[0].people.sum()
+    if not (clear or (len(parts) == 1 and sum(evidence) > 0 and mostly_right)):
         return False, f"{hidden}, and it does not clearly tell the classes apart."
-    if separation.above(separations[-1].value / 2) < -3 or (score and release and score.above(release.value) < -4):
+    if separation.above(released.value / 2) < -3 or (score and release and score.above(release.value) < -4):
         return False, f"{hidden}, and it tells the classes apart far less than the current release."
-    return True, f"{hidden}. It clearly tells the classes apart, and was released."
+    return True, f"{hidden}. It {'clearly tells' if clear else 'seems to tell'} the classes apart, and was released."
 
 
 def _curve(risks: Doubles, cells: Doubles) -> tuple[CalibrationPoint, ...]:
