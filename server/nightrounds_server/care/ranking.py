@@ -3,10 +3,11 @@
 Ranking by risk alone would fill every list with people who left long ago, since nobody is surer to stay away.
 """
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from sqlalchemy import ColumnElement, Subquery, and_, case, false, func, literal, null, or_, select, union_all
+from sqlalchemy import ColumnElement, Subquery, and_, case, false, func, literal, null, or_, select, true, union_all
 
+from nightrounds.messages import Band
 from nightrounds.operations import Care
 from nightrounds_server.storage.tables import cases, participants, risks
 
@@ -69,6 +70,12 @@ def listed(care: Care, now: float) -> Subquery:
         *(null().label(name) for name in about_score),
     ).select_from(participants.outerjoin(cases, cases.c.participant == participants.c.id))
     return union_all(sharers, invited.where(INVITED)).subquery()
+
+
+def members(people: Subquery, group: Group) -> ColumnElement[bool]:
+    # The first test follows from the second. It halves the time, by sparing most rows the look-up of their case.
+    likely = people.c.band == group if group in get_args(Band) else true()
+    return and_(people.c.state == "silent" if group == "silent" else likely, people.c.group == group)
 
 
 def order(people: Subquery, group: Group) -> tuple[ColumnElement[Any], ...]:

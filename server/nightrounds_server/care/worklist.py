@@ -33,6 +33,7 @@ class Person(Message):
     release: int | None
     reported_at: float | None
     invited_at: float | None = Field(description="Only for someone who has not enrolled.")
+    code_expires_at: float | None = Field(description="If they hold an unused enrolment code.")
     back_at: float | None = Field(description="When a call or a snooze runs out.")
     last_action: Action | None
     last_action_at: float | None
@@ -80,7 +81,7 @@ def described(connection: Connection, listed: Subquery, ids: Sequence[str]) -> l
     joined = listed.join(participants, participants.c.id == listed.c.id)
     joined = joined.outerjoin(notes, and_(notes.c.participant == listed.c.id, notes.c.number == latest))
     last = notes.c.action.label("last_action"), notes.c.at.label("last_action_at"), notes.c.text.label("last_note")
-    query = select(listed, participants.c.pseudonym, *last).select_from(joined)
+    query = select(listed, participants.c.pseudonym, participants.c.code_expires_at, *last).select_from(joined)
     found = {}
     for start in range(0, len(ids), _IDS_IN_A_QUERY):
         rows = connection.execute(query.where(listed.c.id.in_(ids[start : start + _IDS_IN_A_QUERY])))
@@ -99,7 +100,7 @@ def _today(connection: Connection, listed: Subquery, counts: dict[Group, int], c
 
 
 def _ids(connection: Connection, listed: Subquery, group: Group, limit: int | None, offset: int = 0) -> list[str]:
-    query = select(listed.c.id).where(listed.c.group == group).order_by(*ranking.order(listed, group))
+    query = select(listed.c.id).where(ranking.members(listed, group)).order_by(*ranking.order(listed, group))
     return list(connection.scalars(query.limit(limit).offset(offset)))
 
 

@@ -38,8 +38,8 @@ def search(request: Request, carer: Writer, coordinator: Running, named: Annotat
 @router.get("/people/{person}")
 def case(request: Request, person: PersonId, carer: Reader, coordinator: Running) -> Response:
     found = follow_up.read(coordinator.ledger, carer.name, person)
-    limits = {"longest_note": follow_up.LONGEST_NOTE, "usual_days": follow_up.DAYS_OFF_THE_LIST}
-    return page(request, "person", person=found.person, notes=found.notes, **limits)
+    longest, usual = follow_up.LONGEST_NOTE, follow_up.DAYS_OFF_THE_LIST
+    return page(request, "person", person=found.person, notes=found.notes, longest_note=longest, usual_days=usual)
 
 
 @router.post("/people/{person}")

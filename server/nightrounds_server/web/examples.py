@@ -75,6 +75,7 @@ _PERSON = Person(
     release=2,
     reported_at=_NOW - 3600,
     invited_at=None,
+    code_expires_at=None,
     back_at=_NOW - 600,
     last_action="no_answer",
     last_action_at=_NOW - _DAY - 600,

@@ -133,6 +133,10 @@ def test_slips_from_the_dashboard_enrol_a_phone_and_a_mistake_keeps_what_was_typ
     first, _ = re.findall("<code>(.*?)</code>", operator.post("/invitations", roster="A\r\n\r\n B ", url=rig.url).text)
     rig.http.post("/v1/enrol", json={"code": first, "token": "a" * 64}).raise_for_status()
     assert names(rig) == ["B"]
+    carer = Visitor(rig, "carer")
+    assert "expired" not in carer.get("/care").text
+    rig.advance(days=14)
+    assert "The code has expired." in carer.get("/care").text
 
 
 def test_a_note_that_fills_the_form_s_box_is_taken_whole(rig):
