@@ -193,7 +193,7 @@ class Figures:
     releases: int
     standing: str | None
     nights_to_useful: int | None
-    """The first night whose release came within `CLOSE_ENOUGH` of the centralised model."""
+    """The first night that ended with a release within `CLOSE_ENOUGH` of the centralised model."""
     status: str
     """The coordinator's own account of what it was doing when the trial ended."""
     last_note: str | None

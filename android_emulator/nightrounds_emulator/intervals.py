@@ -55,7 +55,7 @@ def _trace(intervals: Times, who: str) -> Trace:
 
 
 def _rows(path: Path) -> list[tuple[str, list[str]]]:
-    from nightrounds.logs.parts import LINE, without_empty_rows
+    from nightrounds.logs.parts import LINE
     from nightrounds.logs.sources import Source
 
     rows: list[tuple[str, list[str]]] = []
@@ -64,9 +64,10 @@ def _rows(path: Path) -> list[tuple[str, list[str]]]:
         if not set(COLUMNS) <= set(names):
             raise InputError(f"{part.name} needs the columns {', '.join(COLUMNS)}, and has {', '.join(part.columns)}.")
         for batch in part.batches or ():
-            cells = without_empty_rows(batch.collect()).select(LINE, *(str(names.index(name)) for name in COLUMNS))
+            cells = batch.select(LINE, *(str(names.index(name)) for name in COLUMNS))
             for line, *row in cells.collect().iter_rows():
-                rows.append((f"{part.name}, {part.unit} {line}", [(cell or "").strip() for cell in row]))
+                if any(texts := [(cell or "").strip() for cell in row]):
+                    rows.append((f"{part.name}, {part.unit} {line}", texts))
             if len(rows) > MOST_ROWS:
                 raise InputError(f"{part.name} has over {MOST_ROWS:,} intervals.")
     return rows

@@ -36,7 +36,6 @@ def test_the_default_trial_meets_its_targets_and_a_garbage_device_costs_little(t
     suggested = run_command(*shlex.split(done.stdout.partition("Next:")[2])[1:], "--json")
     assert len(json.loads(suggested.stdout)["participants"]) == 454
 
-    # Which phones train depends on the seed, so there are two of them, and at least one must spoil training rounds.
     spoiled = run_trial(scenario=Scenario().changed(faults={"garbage_phones": 1})).figures
     assert sum(each.groups_dropped for each in spoiled.by_round if each.kind == "train") >= 5
     assert spoiled.auc > found["auc"] - 0.005
@@ -59,6 +58,16 @@ def test_differential_privacy_costs_little_even_against_centralised_training(nam
     found = on_real_log(name, "private", fleet=404)
     assert found.epsilon == 8
     assert found.auc >= found.centralised_auc - 0.015
+
+
+def test_risks_stay_honest_when_half_of_the_leavers_uninstall():
+    scenario = Scenario().changed(fleet=404, nights=1, people={"uninstall": 0.5})
+    found = run_trial(cohort(people=1400), load_study().changed(rounds={"train": 10}), scenario).figures
+    assert found.survivorship.uninstalled > 100
+    assert found.survivorship.stand_in > 1.5
+    record = found.quality["all"]
+    assert record.mean_risk == pytest.approx(record.low_adherence, abs=0.02)
+    assert record.calibration_error < 0.03
 
 
 def test_a_starting_model_gives_risks_before_a_new_study_has_any_labels():

@@ -131,10 +131,8 @@ def test_embeddings_help_on_a_table_whose_people_differ():
         starts=np.arange(people + 1) * each,
     )
     study = load_study().changed(task="table", table={"features": table.features, "classes": table.classes})
-    shared, personal = (
-        run_trial(table, study.changed(training={"hold_out": "rows"}, network={"embedding": width})).figures
-        for width in (0, 4)
-    )
-    assert personal.held_out_rows
-    assert personal.quality["all"].accuracy > shared.quality["all"].accuracy + 0.1
-    assert shared.quality["all"].accuracy > shared.quality["all"].majority_accuracy
+    training = {"rate": 0.1, "epochs": 4, "batch": 16, "embedding_rate": 0.5}
+    found = run_trial(table, study.changed(training=training, network={"embedding": 4}, server={"rate": 1})).figures
+    assert found.held_out_rows
+    best_shared_cut = max(((x[:, 0] > cut) == labels).mean() for cut in np.linspace(-2, 2, 41))
+    assert found.quality["all"].accuracy > best_shared_cut + 0.1

@@ -43,8 +43,10 @@ def _speed(found: Figures) -> str:
     effort = f"{several(found.nights, 'night')} and {several(found.rounds, 'training round')}"
     if not found.releases:
         return f"No model was released in {effort}. {found.status} {found.last_note or ''}".strip()
+    if found.auc is None or found.centralised_auc is None:
+        return f"A model was released in {effort}."
     if found.nights_to_useful is None:
-        return f"In {effort}, no release came within {CLOSE_ENOUGH} AUC of centralised training."
+        return f"After {effort}, the release is not within {CLOSE_ENOUGH} AUC of centralised training."
     return (
         f"The model was useful after {several(found.nights_to_useful, 'night')}: "
         f"a release came within {CLOSE_ENOUGH} AUC of centralised training. The trial ran {effort}."
