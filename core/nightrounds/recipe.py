@@ -89,7 +89,7 @@ class ServerStep(Section):
         "fedavgm", description="One of fedavg, fedavgm, fedadam, fedyogi, fedprox and median."
     )
     rate: float | None = Field(
-        None, gt=0, le=100, description="Unless set, 2.4 for fedavgm, 0.03 for fedadam and fedyogi, and 1 for the rest."
+        None, gt=0, le=100, description="Unless set: fedavgm 2.4, tapering off; fedadam and fedyogi 0.03; others 1."
     )
     momentum: float = Field(0.5, ge=0, lt=1, description="Momentum of fedavgm; first-moment decay of the adaptive two.")
 

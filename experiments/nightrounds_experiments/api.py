@@ -128,7 +128,7 @@ class Model:
 
         What a reader must know of them goes to standard error, and into the frame's `attrs["notes"]`.
         """
-        contents, day = self._read(data, reading), validated(ReadOptions, {"until": on}, "`on`").until
+        day, contents = validated(ReadOptions, {"until": on}, "`on`").until, self._read(data, reading)
         if isinstance(contents, Log):
             day = day or (date_of(contents.last_day + 1) if reading.get("until") else None)
             frame = pd.DataFrame(map(asdict, cohort_risk.cohort_risk(contents, self.bundle, on=day)))

@@ -16,7 +16,7 @@ from nightrounds_experiments import federation
 from nightrounds_experiments.comparison.splits import Material, Split, each_person
 from nightrounds_experiments.papers.dropout import SILOS, WHOLE_SILO
 
-POOLED_BATCH, POOLED_STEPS, MOST_EPOCHS = 256, 600, 200
+POOLED_BATCH, POOLED_STEPS, POOLED_SGD_RATE, MOST_EPOCHS = 256, 750, 0.2, 200
 EMBEDDING = 4
 WATCHED_ROUNDS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500)
 FORBIDDEN = "A real study's minimum cohort would forbid this"
@@ -120,9 +120,7 @@ def _fitted(estimator: Any, study: Study, training: Rows, test: Rows) -> Predict
 
 
 def _centralised(study: Study, training: Rows, test: Rows) -> Prediction:
-    batch = min(study.training.batch, POOLED_BATCH)
-    epochs = int(np.clip(ceil(POOLED_STEPS / ceil(len(training) / batch)), 3, MOST_EPOCHS))
-    pooled = shared_network(study).changed(training={"batch": batch, "epochs": epochs})
+    pooled = shared_network(study).changed(training=_many_steps(study, len(training), POOLED_STEPS, least_epochs=3))
     return Prediction(work.predict(federation.centralised(pooled, training)[0], test, None), _base_rate(training))
 
 
@@ -157,7 +155,7 @@ def _personalised(study: Study, training: Rows, test: Rows) -> Prediction:
 def _cross_silo(study: Study, training: Rows, test: Rows) -> Prediction:
     silos = np.random.default_rng(study.seed).permutation(training.people)[training.person] % SILOS
     settings = shared_network(study).changed(
-        training={**WHOLE_SILO, "batch": min(study.training.batch, POOLED_BATCH)},
+        training=WHOLE_SILO | _many_steps(study, len(training) / SILOS, POOLED_STEPS / study.rounds.train),
         server={"strategy": "fedavg"},
         privacy={"epsilon": None},
     )
@@ -192,6 +190,13 @@ def _with_embeddings(study: Study, training: Rows, test: Rows, goal: int | None)
         for earlier, kept, later in zip(devices, end.embeddings, each_person(test), strict=True)
     ]
     return Prediction(np.concatenate(parts), 0.5, updates=end.updates, fallbacks=end.fallbacks)
+
+
+def _many_steps(study: Study, rows: float, steps: float, *, least_epochs: int = 1) -> dict[str, Any]:
+    """A device's settings suit a step or two. Many people's rows in one place want more steps, and shorter ones."""
+    batch = min(study.training.batch, POOLED_BATCH)
+    epochs = int(np.clip(ceil(steps / ceil(rows / batch)), least_epochs, MOST_EPOCHS))
+    return {"batch": batch, "epochs": epochs, "rate": min(study.training.rate, POOLED_SGD_RATE)}
 
 
 def _base_rate(training: Rows) -> float:

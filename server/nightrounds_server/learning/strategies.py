@@ -15,6 +15,7 @@ from nightrounds.vectors import Doubles
 logging.getLogger("flwr").setLevel(logging.ERROR)
 
 KEY = "weights"
+RATE, TAPERED_SHARE = 2.4, 0.2
 Memory = Mapping[str, Any]
 """An optimiser's arrays, by the name of the strategy's attribute."""
 
@@ -23,7 +24,7 @@ def server_step(
     study: Study, step: int, weights: Floats, memory: Memory, updates: Sequence[tuple[Doubles, float]]
 ) -> tuple[Floats, Memory]:
     """New weights and memory, from each group's mean update and weight. `step` counts from 1."""
-    strategy = _strategy(study)
+    strategy = _strategy(study, step)
     for name, array in memory.items():
         setattr(strategy, name, [array] if name == "momentum_vector" else {KEY: array})
     start = weights.astype(np.float64)
@@ -39,11 +40,13 @@ def server_step(
     return stepped.astype(np.float32), memory
 
 
-def _strategy(study: Study) -> Any:
+def _strategy(study: Study, step: int) -> Any:
     rate, momentum = study.server.rate, study.server.momentum
     match study.server.strategy:
         case "fedavgm":
-            return FedAvgM(fraction_train=0, server_learning_rate=rate or 2.4, server_momentum=momentum)
+            return FedAvgM(
+                fraction_train=0, server_learning_rate=rate or _tapered(study, step), server_momentum=momentum
+            )
         case "fedadam":
             return FedAdam(fraction_train=0, eta=rate or 0.03, beta_1=momentum)
         case "fedyogi":
@@ -54,6 +57,15 @@ def _strategy(study: Study) -> Any:
             return FedMedian(fraction_train=0)
         case "fedavg":
             return FedAvg(fraction_train=0)
+
+
+def _tapered(study: Study, step: int) -> float:
+    """Falls over a cycle's last rounds, so that the release depends less on who happened to come to them."""
+    length, rounds = study.rounds.train, study.rounds
+    if step > length and rounds.retrain:
+        step, length = (step - length - 1) % rounds.retrain + 1, rounds.retrain
+        return RATE * (length - step + 1) / (length + 1)
+    return RATE * min((max(length - step, 0) + 1) / (TAPERED_SHARE * length + 1), 1)
 
 
 def _reply(node: int, weights: Doubles, weight: float) -> Message:

@@ -78,6 +78,14 @@ def test_a_release_is_provisional_when_noise_hides_its_score():
     assert "Noise hides" in evaluation.verdict
 
 
+def test_under_noise_a_class_too_rare_to_count_does_not_cost_a_study_its_only_release():
+    fleet, good = devices(2, 0.05), trained(0.05)
+    holders = [rows for rows in fleet if rows.label[rows.use].any()]
+    few = holders[:4] + [rows for rows in fleet if rows not in holders][:60]
+    for bundle, least, most in ((good, 0.8, 1), (altered(good, slope=-1), 0, 0)):
+        assert least <= np.mean([judged([bundle], few, PRIVATE_NOISE, seed)[0].accepted for seed in range(20)]) <= most
+
+
 def test_evaluators_of_one_class_release_nothing():
     fleet = [rows for rows in devices(2) if not rows.label[rows.use].any()][:12]
     evaluation, _ = judged([trained()], fleet, USUAL_NOISE)

@@ -73,3 +73,9 @@ def test_saved_memory_resumes_bit_for_bit(strategy):
 def test_no_update_moves_nothing(strategy):
     weights, _ = server_step(study_with(strategy), 1, START, {}, [(np.zeros(2), 3.0)])
     assert weights.tolist() == START.tolist()
+
+
+def test_the_default_rate_tapers_off_at_the_end_of_each_cycle():
+    study = load_study().changed(server={"momentum": 0}, rounds={"train": 20, "retrain": 2})
+    moves = [server_step(study, number, START, {}, [(np.ones(2), 1.0)])[0][0] - 1 for number in range(1, 25)]
+    assert moves == pytest.approx([2.4] * 16 + [1.92, 1.44, 0.96, 0.48] + [1.6, 0.8] * 2)
