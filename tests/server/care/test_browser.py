@@ -69,7 +69,8 @@ def test_an_operator_and_a_carer_follow_a_running_trial(chromium, tmp_path):
         "[study.care]\nsilent_days = 1.5\n"
     )
     url = f"http://127.0.0.1:{port}"
-    options = ["--phones", 60, "--nights", 300, "--speed", 15_000, "--port", port, "--scenario", scenario]
+    # The clock stops while the silences are still news, however slow the browser is.
+    options = ["--phones", 60, "--nights", 13, "--speed", 10_000, "--port", port, "--scenario", scenario]
     with service(url, log, "trial", "--watch", "--out", tmp_path / "trial", *options):
         wait_for(lambda: "viewer" in log.read_text())
         tokens = dict(re.findall(r"(\w+) +(\w{64})", log.read_text()))
