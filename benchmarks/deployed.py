@@ -130,10 +130,10 @@ def flower_rounds(nodes: int, rounds: int, weights: int) -> FlowerRounds:
             started.append(inside.start(f"node-{number}", "flower-supernode", "--insecure", *options))
         with _sampled([psutil.Process(each.pid) for each in started]) as samples:
             config = f"nodes={nodes} rounds={rounds} weights={weights}"
-            done = inside.run("flwr", "run", app, "link", "--stream", "--run-config", config)
+            done = inside.run("timeout", 300, "flwr", "run", app, "link", "--stream", "--run-config", config)
     said = done.stdout + done.stderr
     if said.count(f"Received {nodes} results and 0 failures") != rounds:
-        raise RuntimeError(f"Flower did not finish its rounds:\n{said}")
+        raise RuntimeError(f"Flower did not finish its rounds, as happens on a busy machine:\n{said}")
     # The first round also waits for the nodes and installs the app on them.
     ends = [float(found) for found in re.findall(r"round ended at ([\d.]+)", said)][1:]
     seconds = median(later - earlier for earlier, later in pairwise(ends))
