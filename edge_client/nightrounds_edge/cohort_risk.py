@@ -64,7 +64,7 @@ def class_probabilities(table: Table, bundle: Bundle, *, seed: int = 0) -> list[
     classes = bundle.manifest.recipe.classes
     if table.features != bundle.manifest.features or table.classes != classes:
         raise InputError("The table's features and classes must be the bundle's, in the same order.")
-    if not _trained(bundle):
+    if not bundle.is_trained:
         raise InputError("This bundle has not been trained. Use the `model` folder of a trial, or a study's release.")
     participants = []
     for index, name in enumerate(table.ids):
@@ -91,7 +91,7 @@ def class_probabilities(table: Table, bundle: Bundle, *, seed: int = 0) -> list[
 def caveats(data: Log | Table, bundle: Bundle, on: date | None = None) -> list[str]:
     """What a reader of these risks must know."""
     source, said = bundle.manifest.provenance, []
-    if not _trained(bundle):
+    if not bundle.is_trained:
         said.append("This bundle has not been trained, so the bands come from the simple rule, and there is no risk.")
     if source and source.synthetic:
         said.append("This model was trained on synthetic data. Its risks say nothing about real people.")
@@ -193,19 +193,13 @@ def _participant_risk(log: Log, index: int, bundle: Bundle, seed: int) -> Partic
     if bundle.manifest.recipe.network.embedding:
         embedding = work.refit(bundle, work.rows_of(bundle, [work.Series(counts)]), None, seed)
     bands = bundle.manifest.provenance.bands if bundle.manifest.provenance else Provenance.model_fields["bands"].default
-    found = assess(bundle, counts, embedding, bands=bands, released=_trained(bundle))
+    found = assess(bundle, counts, embedding, bands=bands, released=bundle.is_trained)
     activity: Activity = "new"
     if found.state != "too_early":
         columns = examples(bundle, counts)
         activity = "adherent" if columns["adherent"][-1] else "lapsed" if columns["lapsed"][-1] else "slipping"
     last_active = date_of(int(log.days(index)[-1]))
     return ParticipantRisk(log.ids[index], found.state, found.risk, found.band, activity, last_active, found.reasons)
-
-
-def _trained(bundle: Bundle) -> bool:
-    """A bundle that was saved with no release and no training date is as `export` made it."""
-    source = bundle.manifest.provenance
-    return source is None or source.release is not None or source.trained_until is not None
 
 
 def _predicted(bundle: Bundle, probabilities: list[float]) -> str:

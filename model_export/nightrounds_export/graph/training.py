@@ -101,7 +101,7 @@ def _gradients(
     x, hidden = model.standardised(given.x, given.limit), structure.widths[1:-1]
     binary, batches = structure.classes == 2, tf.shape(schedule.shares)[0]
     targets = tf.expand_dims(tf.cast(given.label, tf.float32), 1) if binary else one_hot(given.label, structure.classes)
-    table_shape = tf.shape(given.embeddings) if structure.embedding else None
+    table_shape = [tf.shape(given.embeddings)[0], structure.embedding] if structure.embedding else None
     noise, lowest, boost = None, None, 1.0
     if dropout:
         kept = 1 - given.dropout
