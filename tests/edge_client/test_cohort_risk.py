@@ -81,7 +81,7 @@ def test_the_command_says_when_the_model_has_seen_the_future_or_is_synthetic(ris
 
 
 def test_an_untrained_bundle_gives_the_rules_bands_and_no_risk(risk, tmp_path):
-    bundle_of().save(tmp_path / "model")
+    export_bundle(load_study()).save(tmp_path / "model")
     done = risk("--json")
     assert {(one["state"], one["risk"]) for one in json.loads(done.out)["participants"]} == {("rule", None)}
     assert "not been trained" in done.err
