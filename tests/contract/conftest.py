@@ -46,7 +46,9 @@ class Scene(Rig):
         place = self.folder / f"client-{self._clients}", lambda: self.now
         if language == "python":
             trust = ssl.create_default_context(cadata=AUTHORITY.cert_pem.bytes().decode())
-            return PythonClient(*place, self.stack.enter_context(httpx.Client(verify=trust, trust_env=False)))
+            return PythonClient(
+                *place, self.stack.enter_context(httpx.Client(verify=trust, trust_env=False, timeout=60))
+            )
         return JavaClient(*place, self._request.getfixturevalue("puppet"))
 
     def link(self, pseudonym="subject", replacement=False, **changes):

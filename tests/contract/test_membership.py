@@ -42,6 +42,15 @@ def test_nothing_but_the_agreed_risk_is_shared(scene):
     assert [row.band for row in scene.rows("risks")] == [report["band"]]
 
 
+def test_a_shared_risk_follows_an_imported_history(scene):
+    subject = scene.client()
+    subject.enrol(scene.link(), share_risk=True)
+    assert [row.state for row in scene.rows("risks")] == ["too_early"]
+    subject.import_history([day_number(scene.now.date()) - 30])
+    subject.work()
+    assert [row.state for row in scene.rows("risks")] == ["rule"]
+
+
 def test_the_end_of_sharing_reaches_the_coordinator_after_time_offline(scene):
     subject = scene.member(share_risk=True)
     with scene.relay.losing_requests():

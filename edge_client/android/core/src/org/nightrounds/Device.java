@@ -88,12 +88,16 @@ public final class Device {
             }
             days.merge(day.toEpochDay(), 1, Integer::sum);
         }
-        store.update(memory -> {
+        Memory after = store.update(memory -> {
             if (memory.withdrawn) {
                 throw new RefusedException("not_enrolled", "This device has left its study, and keeps nothing.");
             }
             days.forEach((day, count) -> memory.events.merge(day, count, Math::max));
+            if (memory.sharesRisk) { // the risk on the care team's list is out of date
+                memory.syncedAt = 0;
+            }
         });
+        onChange.accept(new Status(after));
     }
 
     public Status status() throws IOException {

@@ -6,7 +6,7 @@ public final class Status {
     public final String study;
     public final String url;
     public final Consent consent;
-    /** The coordinator has still to hear of an enrolment, a change of consent or a withdrawal. */
+    /** The coordinator has still to hear of a change, such as of consent, or of a withdrawal. */
     public final boolean owesCall;
     public final int events;
     public final int uploads;
