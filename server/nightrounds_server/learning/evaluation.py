@@ -125,7 +125,7 @@ def judge(
         accepted, score = False, None
         verdict = "The candidate could not be scored, since the evaluating devices hold too little of one class."
     elif not (judges and score) or max(each.blur for each in (score, release) if each) > MOST_BLUR:
-        (accepted, verdict), score = _rough_verdict(score, release, parts, noise), None
+        (accepted, verdict), score = _rough_verdict(recipe, score, release, parts, noise), None
     else:
         others = {name: each for name, each in (("the simple rule", rule), ("the current release", release)) if each}
         margin = _margin(score, list(others.values()), judges)
@@ -188,25 +188,26 @@ def _separation(part: EvaluationSum, noise: float) -> _Estimate:
     held = people >= 0.5
     if (count := held.sum()) < 2:
         return _Estimate(0, float("inf"))
-    right = (np.clip(part.leaning[held] / people[held], -1, 1) + 1) / 2
-    blur = noise * sqrt(classes) / LEANING_SHARE * np.linalg.norm(1 / people[held]) / 2 / count
-    return _Estimate(float(right.mean() - 1 / count), float(blur))
+    leaning = np.clip(part.leaning[held] / people[held], -1, 1)
+    errors = np.hypot(noise * sqrt(classes) / LEANING_SHARE, leaning * _people_noise(classes, noise)) / people[held]
+    return _Estimate(float((leaning.mean() + 1) / 2 - 1 / count), float(np.linalg.norm(errors) / 2 / count))
 
 
 def _rough_verdict(
-    score: _Estimate | None, release: _Estimate | None, parts: Sequence[EvaluationSum], noise: float
+    recipe: Recipe, score: _Estimate | None, release: _Estimate | None, parts: Sequence[EvaluationSum], noise: float
 ) -> tuple[bool, str]:
     """The separation speaks when a class is rare, and the blurred score when most people hold both classes.
 
     A privacy budget may allow one evaluation only, so a first candidate needs no more than the balance of the
-    evidence. To replace a release, the evidence must be clear.
+    evidence. It must be clear to replace a release, or if the recipe is of a kind that can come out upside down.
     """
     hidden, chance = "Noise hides the candidate's score, given so few evaluating devices", 1 / len(parts[0].people)
     separation, released = _separation(parts[0], noise), _separation(parts[-1], noise)
     evidence = [separation.above(0), score.above(chance) if score else 0]
     clear = min(max(evidence), sum(evidence)) > 3
     mostly_right = parts[0].leaning.sum() > (2 * chance - 1) * parts[0].people.sum()
-    if not (clear or (len(parts) == 1 and sum(evidence) > 0 and mostly_right)):
+    steady = recipe.network.standardise and recipe.network.start == "base_rate" and recipe.training.optimiser == "sgd"
+    if not (clear or (len(parts) == 1 and steady and sum(evidence) > 0 and mostly_right)):
         return False, f"{hidden}, and it does not clearly tell the classes apart."
     if separation.above(released.value / 2) < -3 or (score and release and score.above(release.value) < -4):
         return False, f"{hidden}, and it tells the classes apart far less than the current release."

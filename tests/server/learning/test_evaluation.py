@@ -78,12 +78,20 @@ def test_a_release_is_provisional_when_noise_hides_its_score():
     assert "Noise hides" in evaluation.verdict
 
 
-def test_under_noise_a_class_too_rare_to_count_does_not_cost_a_study_its_only_release():
+def test_under_noise_a_class_too_rare_to_count_mostly_leaves_a_study_its_only_release():
     fleet, good = devices(2, 0.05), trained(0.05)
     holders = [rows for rows in fleet if rows.label[rows.use].any()]
     few = holders[:4] + [rows for rows in fleet if rows not in holders][:60]
-    for bundle, least, most in ((good, 0.8, 1), (altered(good, slope=-1), 0, 0)):
+    for bundle, least, most in ((good, 0.6, 1), (altered(good, slope=-1), 0, 0)):
         assert least <= np.mean([judged([bundle], few, PRIVATE_NOISE, seed)[0].accepted for seed in range(20)]) <= most
+
+
+def test_under_noise_the_papers_recipe_gets_no_benefit_of_the_doubt():
+    """It fails by giving everyone the majority's class, with the ranking turned over."""
+    failed, paper = altered(trained(0.05), slope=-0.3, shift=-5), load_study(preset="dropout-paper")
+    for seed in range(20):
+        groups = [summed("evaluate", [failed], devices(2, 0.05)[seed : seed + 65], PRIVATE_NOISE, seed)]
+        assert not judge(paper, failed.model, groups, with_release=False)[0].accepted
 
 
 def test_evaluators_of_one_class_release_nothing():
