@@ -1,6 +1,5 @@
 """`nightrounds trial`."""
 
-import json
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -15,7 +14,7 @@ from nightrounds.errors import InputError
 from nightrounds.logs.arguments import load, reads_data
 from nightrounds.study import Study
 from nightrounds.terminal import JsonFlag, console, print_json
-from nightrounds_emulator.result import FIGURES, REPORT, TrialResult, prepared
+from nightrounds_emulator.result import REPORT, prepared, save_side_by_side
 from nightrounds_emulator.scenario import MOST_NIGHTS, MOST_PHONES, Scenario, load_scenario, scenario_names
 
 if TYPE_CHECKING:
@@ -83,23 +82,15 @@ def trial(
             if watch:
                 _stay_up(running)
     if len(chosen) > 1:
-        _side_by_side(results, out, as_json)
+        together = save_side_by_side(results, out)
+        if as_json:
+            print_json(together)
+        else:
+            console().print(f"\nSide by side: {out / REPORT}")
 
 
 def _folder_name(number: int, scenario: Scenario) -> str:
     return "-".join([str(number), *re.findall("[A-Za-z0-9]+", scenario.name)])
-
-
-def _side_by_side(results: list[TrialResult], out: Path, as_json: bool) -> None:
-    from nightrounds_emulator.report.page import report_html
-
-    together = {**results[0].to_json(), "scenarios": [result.to_json() for result in results]}
-    (out / FIGURES).write_text(json.dumps(together, indent=2) + "\n", encoding="utf-8")
-    (out / REPORT).write_text(report_html([result.figures for result in results]), encoding="utf-8")
-    if as_json:
-        print_json(together)
-    else:
-        console().print(f"\nSide by side: {out / REPORT}")
 
 
 def _watchable(scenario: Scenario) -> Scenario:

@@ -11,7 +11,6 @@ from typing import Annotated
 from zoneinfo import ZoneInfo
 
 import httpx
-import numpy as np
 import typer
 
 from nightrounds.addresses import Invitation, trust
@@ -28,13 +27,12 @@ from nightrounds_emulator.phone import JOB_PERIOD, Phone, World
 from nightrounds_emulator.plans import Span, plan_phones
 from nightrounds_emulator.report.wording import several
 from nightrounds_emulator.scenario import Scenario, load_scenario
-from nightrounds_emulator.timeline import CHARGING, MINUTE, WIFI, Timeline
+from nightrounds_emulator.timeline import ALWAYS, MINUTE
 from nightrounds_export.structure import describe
 from nightrounds_server.commands.client import CaOption, StaffClient, TokenOption, UrlOption
 from nightrounds_server.commands.folder import FolderArgument
 
 MOST_PHONES, MOST_DAYS = 5000, 30
-ALWAYS = Timeline.of(dict.fromkeys((CHARGING, WIFI), (np.array([1.0]), np.array([1e12]))))
 
 
 @reads_data

@@ -18,7 +18,7 @@ from nightrounds_emulator.cohort import Cohort
 from nightrounds_emulator.habits import synthetic_timeline
 from nightrounds_emulator.intervals import read_traces
 from nightrounds_emulator.scenario import Scenario
-from nightrounds_emulator.timeline import DAY, HOUR, Timeline, Times
+from nightrounds_emulator.timeline import ALWAYS, DAY, HOUR, Timeline, Times
 
 Fault = Literal["garbage", "broken_seal", "blind"]
 
@@ -88,16 +88,18 @@ def plan_phones(
             departures.append((enrols_at + DAY, "goes_silent"))
         leaves_at, departure = min(departures, key=lambda each: each[0])
 
-        midnights = span.midnights(zone)
+        own_seed, midnights = int(random.integers(2**63)), span.midnights(zone)
+        if faults.get(participant) == "garbage":
+            timeline = ALWAYS
+        elif traces:
+            timeline = traces[place % len(traces)].timeline(midnights)
+        else:
+            timeline = synthetic_timeline(scenario.habits, midnights, random)
         yield Plan(
             participant=participant,
-            seed=int(random.integers(2**63)),
+            seed=own_seed,
             zone=zone,
-            timeline=(
-                traces[place % len(traces)].timeline(midnights)
-                if traces
-                else synthetic_timeline(scenario.habits, midnights, random)
-            ),
+            timeline=timeline,
             enrols_at=enrols_at,
             leaves_at=leaves_at,
             departure=departure,

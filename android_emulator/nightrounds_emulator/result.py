@@ -1,6 +1,7 @@
 """A finished trial, in memory and as a folder."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -36,16 +37,30 @@ class TrialResult:
         from nightrounds_emulator.report.page import report_html
 
         folder = prepared(folder)
-        (folder / FIGURES).write_text(json.dumps(self.to_json(), indent=2) + "\n", encoding="utf-8")
+        _start_afresh(folder, self.to_json())
         write_csv(folder / PHONES, [each.name for each in fields(PhoneRow)], map(astuple, self.phones))
         if self.model:
             self.model.save(folder / MODEL)
-        else:  # an earlier trial's model would pass for this one's
-            for name in ("manifest.json", "model.tflite", "weights.bin"):
-                (folder / MODEL / name).unlink(missing_ok=True)
         if isinstance(self.data, Log) and self.data.synthetic:
             synthetic.write_log(self.data, folder / SYNTHETIC_LOG)
         (folder / REPORT).write_text(report_html([self.figures]), encoding="utf-8")
+
+
+def save_side_by_side(results: Sequence[TrialResult], folder: Path | str) -> dict[str, Any]:
+    """Writes one report on them all. Returns its JSON: the first trial's, with every trial's under `scenarios`."""
+    from nightrounds_emulator.report.page import report_html
+
+    folder, each = prepared(folder), [result.to_json() for result in results]
+    _start_afresh(folder, together := {**each[0], "scenarios": each})
+    (folder / REPORT).write_text(report_html([result.figures for result in results]), encoding="utf-8")
+    return together
+
+
+def _start_afresh(folder: Path, figures: dict[str, Any]) -> None:
+    """An earlier trial's model would pass for this one's, so it goes."""
+    (folder / FIGURES).write_text(json.dumps(figures, indent=2) + "\n", encoding="utf-8")
+    for name in (PHONES, f"{MODEL}/manifest.json", f"{MODEL}/model.tflite", f"{MODEL}/weights.bin"):
+        (folder / name).unlink(missing_ok=True)
 
 
 def prepared(folder: Path | str) -> Path:

@@ -71,7 +71,7 @@ class Faults(Section):
     lost_replies: Share = Field(0, description="The share of requests that arrive, but whose reply does not.")
     wrong_clocks: Share = Field(0, description="The share of phones whose clock is wrong...")
     clock_error_hours: float = Field(12, gt=0, le=24 * 365, description="...by up to this much, either way.")
-    garbage_phones: int = Field(0, ge=0, description="Phones that upload random numbers under a valid seal.")
+    garbage_phones: int = Field(0, ge=0, description="Phones that try to upload random numbers to every round.")
     broken_seal_phones: int = Field(0, ge=0, description="Phones whose seals cannot be opened.")
     blind_phones: int = Field(0, ge=0, description="Phones that always believe that they may work.")
 

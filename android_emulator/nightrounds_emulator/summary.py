@@ -1,8 +1,10 @@
 """What `trial` prints: the conclusion, quality beside the simple rule, some risks, and what to try next."""
 
+import os
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from subprocess import list2cmdline
 from textwrap import fill
 
 from rich import box
@@ -24,8 +26,11 @@ RISKS_SHOWN = 5
 def show(result: TrialResult, folder: Path, source: Path | None, study: Study, *, brief: bool) -> None:
     found, screen = result.figures, console()
     screen.print(f"\nScenario {found.scenario}" if brief else "")
-    for paragraph in (setting(found), " ".join(conclusion(found))):
-        screen.print(fill(paragraph, min(screen.width, 100)) + "\n")
+    verdict, *details = conclusion(found)
+    width = min(screen.width, 100)
+    screen.print(fill(setting(found), width) + "\n")
+    screen.print(fill(verdict, width), style="bold")
+    screen.print("".join(fill(each, width, initial_indent="- ", subsequent_indent="  ") + "\n" for each in details))
     if result.model and not brief:
         screen.print(_quality(found))
         if risks := list(_risks(result)):
@@ -36,7 +41,8 @@ def show(result: TrialResult, folder: Path, source: Path | None, study: Study, *
         screen.print(f"Model:  {folder / MODEL}")
     if result.model and not brief:
         words = ["nightrounds", "risk", source or folder / SYNTHETIC_LOG, "--model", folder / MODEL]
-        screen.print(f"Next:   {shlex.join(map(str, [*words, *_flags(study.data)]))}")
+        quoted = list2cmdline if os.name == "nt" else shlex.join
+        screen.print(f"Next:   {quoted([str(word) for word in (*words, *_flags(study.data))])}")
 
 
 def _quality(found: Figures) -> Table:

@@ -158,7 +158,7 @@ def _survivorship(closed: Sequence[Row[Any]], uninstalled: int) -> Survivorship:
     last = next((each for each in evaluations if each.accepted), None)
     if last is None or last.metric != "auc":
         return Survivorship(uninstalled, None, None, None)
-    low = sum(point.observed * point.share for point in last.calibration)
+    low = sum(point.observed * point.share for point in last.calibration) if last.calibration else None
     return Survivorship(uninstalled, last.candidate, low, last.stand_in)
 
 

@@ -87,3 +87,4 @@ def _rate(flags: int) -> float:
 
 
 _RATES = np.array([_rate(flags) for flags in range(16)])
+ALWAYS = Timeline.of(dict.fromkeys((CHARGING, WIFI), (np.array([1.0]), np.array([1e12]))))

@@ -31,7 +31,7 @@ def test_broken_seals_never_stop_training():
 
 
 def test_garbage_in_a_rounds_only_group_discards_it_and_says_why():
-    rounds = short_trial(nights=1, faults={"garbage_phones": 6}).figures.by_round
+    rounds = short_trial(nights=1, faults={"garbage_phones": 2}).figures.by_round
     assert "garbage" in next(each.note for each in rounds if each.outcome == "discarded")
 
 

@@ -37,7 +37,7 @@ def test_the_default_trial_meets_its_targets_and_a_garbage_device_costs_little(t
     assert len(json.loads(suggested.stdout)["participants"]) == 454
 
     spoiled = run_trial(scenario=Scenario().changed(faults={"garbage_phones": 1})).figures
-    assert sum(each.groups_dropped for each in spoiled.by_round if each.kind == "train") >= 5
+    assert sum(each.groups_dropped for each in spoiled.by_round if each.kind == "train") >= 18
     assert spoiled.auc > found["auc"] - 0.005
 
 
@@ -55,7 +55,8 @@ def test_complete_journey_beats_the_rule_with_404_of_its_households():
 
 @pytest.mark.parametrize("name", [COVIDAFFECT, COMPLETE_JOURNEY])
 def test_differential_privacy_costs_little_even_against_centralised_training(name):
-    found = on_real_log(name, "private", fleet=404)
+    # Keen chargers meet the preset's high goals in a quarter of the nights, and so keep this test short.
+    found = on_real_log(name, "private", fleet=404, habits={"night_charging": 1, "home_wifi": 1, "off_at_night": 0})
     assert found.epsilon == 8
     assert found.auc >= found.centralised_auc - 0.015
 

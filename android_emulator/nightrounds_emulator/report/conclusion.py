@@ -1,7 +1,7 @@
 """A trial's answer to a planner's questions, in plain words."""
 
-from nightrounds_emulator.figures import CLOSE_ENOUGH, Figures
-from nightrounds_emulator.report.wording import decimal, percent, several, size
+from nightrounds_emulator.figures import CLOSE_ENOUGH, Figures, Waits
+from nightrounds_emulator.report.wording import decimal, percent, several, size, whole
 
 MISCALIBRATED = 0.05
 
@@ -25,6 +25,8 @@ def conclusion(found: Figures) -> list[str]:
     said = [_speed(found)]
     if found.releases:
         said += [_quality(found), *_doubts(found)]
+    if found.from_start and found.waits.first_risk_days is not None:
+        said.append(_waits(found.waits))
     costs, evenness = found.costs, found.evenness
     said.append(
         f"A typical phone downloaded {size(costs.received_bytes.median)} and sent {size(costs.sent_bytes.median)}."
@@ -72,10 +74,19 @@ def _quality(found: Figures) -> str:
     )
 
 
+def _waits(waits: Waits) -> str:
+    said = f"A newcomer typically waited {whole(waits.first_risk_days)} days for a first band"
+    if waits.first_model_risk_days is not None:
+        said += f", and {whole(waits.first_model_risk_days)} for a risk from a model"
+    if waits.first_release_days is not None:
+        said += f". The study's own first release took {whole(waits.first_release_days)} days"
+    return said + "."
+
+
 def _doubts(found: Figures) -> list[str]:
     said, quality = [], found.quality["all"]
     if found.standing == "provisional":
-        said.append("The release is provisional: fewer than 10 people of one class evaluated it.")
+        said.append("The release is provisional: too few people evaluated it for the coordinator to be sure.")
     if found.standing == "unchecked":
         said.append(f"That is still the starting model. {found.status}")
     if abs((quality.mean_risk or 0) - (quality.low_adherence or 0)) > MISCALIBRATED:
