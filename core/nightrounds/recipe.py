@@ -75,7 +75,7 @@ class Training(Section):
         "none", description="How a device balances its classes. The SMOTE variants need the `smote` extra."
     )
     exclude_below: int = Field(0, ge=0, description="Leave out people with fewer training rows of either class.")
-    embedding_rate: float = Field(0.1, gt=0, le=10, description="The learning rate of the embedding.")
+    embedding_rate: float = Field(0.5, gt=0, le=10, description="The learning rate of the embedding.")
     refit_epochs: int = Field(20, ge=1, le=1000, description="Epochs to fit an embedding with the weights frozen.")
     hold_out: Literal["people", "rows"] | None = Field(
         None, description="Evaluate on people who never train, or on everyone's later rows (as with embeddings)."
