@@ -133,7 +133,8 @@ class _Fleet:
     def __init__(self, study: Study, rows: list[Rows], *, evaluate: bool, goal: int | None) -> None:
         self.study, self.rows, self.goal = study, rows, goal
         self.random = np.random.default_rng(study.seed)
-        self.roles: tuple[Role, ...] = enrolled(study, len(rows), self.random) if evaluate else ("train",) * len(rows)
+        trainer: Role = "train"
+        self.roles = enrolled(study, len(rows), self.random) if evaluate else (trainer,) * len(rows)
         kinds: tuple[Kind, ...] = ("statistics", "train", "evaluate")
         self.ready = {
             kind: [at for at, role in enumerate(self.roles) if rounds.serves(role, kind) and rows[at].can(kind)]

@@ -169,7 +169,9 @@ def test_every_method_runs_on_a_table_where_people_differ():
 @pytest.mark.slow
 def test_the_command_shows_the_papers_recipe_upside_down_on_covidaffect():
     data, methods = real_data("covidaffect/mood.csv"), "rule,paper"
-    done = run_command("compare", data, "--time-column", "timestamp", "--split", "people", "--methods", methods, "--json")
+    done = run_command(
+        "compare", data, "--time-column", "timestamp", "--split", "people", "--methods", methods, "--json"
+    )
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout)["methods"]
     assert found["paper"]["auc"] < 0.5 < found["rule"]["auc"]

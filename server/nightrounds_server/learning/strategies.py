@@ -84,4 +84,4 @@ def _reply(node: int, weights: Doubles, weight: float) -> Message:
     content = RecordDict(
         {"arrays": ArrayRecord({KEY: Array(weights)}), "metrics": MetricRecord({"num-examples": weight})}
     )
-    return Message(content=content, metadata=metadata)
+    return Message(content=content, metadata=metadata)  # type: ignore[call-overload]
