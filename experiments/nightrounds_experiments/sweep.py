@@ -108,6 +108,8 @@ def points_of(bases: Sequence[Scenario], axes: Sequence[str], seeds: int) -> lis
             for name in reversed(key.split(".")):
                 value = {name: value}
             scenario = scenario.changed(**value)
+        if "seed" in scenario.study:
+            raise InputError("A scenario that sets `study.seed` would give equal trials. Use --seed and --seeds.")
         points.append(Point(scenario, varied))
     return points
 

@@ -70,7 +70,7 @@ def on_cores(function: Function, shared: Any, jobs: Mapping[str, Any], finished:
                 if over.is_set() or not queue:
                     return
                 # The timeout ends a worker whose parent was killed.
-                pool = ProcessPoolExecutor(1, initializer=_receive, initargs=(function, shared), timeout=30)
+                pool = ProcessPoolExecutor(1, initializer=_receive, initargs=(function, shared), timeout=5)
                 pools.append(pool)
                 ready = pool.submit(bool)
             ready.result()

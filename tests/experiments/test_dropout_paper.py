@@ -105,3 +105,10 @@ def test_the_command_writes_the_table_and_the_figures(tmp_path):
     with (tmp_path / "dropout.csv").open() as file:
         assert float(next(csv.DictReader(file))["f1_mean"]) == rows["centralised, raw data"]["mean"]["f1"]
     assert len(list(tmp_path.glob("*.png"))) == 6
+
+
+@pytest.mark.slow
+def test_plain_sgd_turns_it_the_right_way_up():
+    study = PAPER.changed(data={"time_column": "timestamp"}, training={"optimiser": "sgd", "rate": 0.03})
+    log = load(real_data("covidaffect/mood.csv"), study, quiet=True)[1]
+    assert outcome(Cohort(study, log, 300), Run("cross-device", "raw data", 0)).scores["auc"] > 0.8

@@ -29,6 +29,7 @@ def test_every_combination_is_a_point():
         (["nights=1979-05-27"], "`nights`"),
         (["habits.wifi=1"], "unknown key `habits.wifi`"),
         (["habits.home_wifi=0.5,2"], "less than or equal to 1"),
+        (["study.seed=1"], "equal trials"),
         (["fleet=50", "fleet=60"], "varied twice"),
         ([f"{key}={'1,' * 100}" for key in ("fleet", "nights")], "30,000 trials"),
     ],
