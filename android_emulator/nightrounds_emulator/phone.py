@@ -136,6 +136,9 @@ class Phone:
                 return "synced"
             outcome = self.device.work()
         self._next_job = max(now + self._world.job_period, self._clock.now + outcome.retry_seconds)
+        if outcome.reason == "no_rows" and self._world.scenario.replays:
+            # Rows appear only at midnight. The jobs until then would send nothing, and be most of a long trial's time.
+            self._next_job += (23 - datetime.fromtimestamp(now, self.plan.zone).hour) * HOUR
         if self.plan.fault == "garbage":  # the worst case, which heeds no limit and so spoils every round
             self._next_job = self._clock.now + 4 * MINUTE
             self.device.store.remember_if_enrolled(uploads_tonight=0)

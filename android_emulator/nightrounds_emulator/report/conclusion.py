@@ -25,6 +25,9 @@ def conclusion(found: Figures) -> list[str]:
     said = [_speed(found)]
     if found.releases:
         said += [_quality(found), *_doubts(found)]
+    if weeks := [(each.auc, each.rule_auc) for each in found.by_week if each.auc and each.rule_auc]:
+        ahead = sum(ours > rule for ours, rule in weeks)
+        said.append(f"As they were given at the time, risks beat the rule in {ahead} of {several(len(weeks), 'week')}.")
     if found.from_start and found.waits.first_risk_days is not None:
         said.append(_waits(found.waits))
     costs, evenness = found.costs, found.evenness
