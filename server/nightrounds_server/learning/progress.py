@@ -13,6 +13,7 @@ from nightrounds_server.learning.sums import Sum, pooled
 
 OUTLYING_SHARE = 0.001
 PAIR_LENGTH = 0.7
+YOUNG_SPREAD = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,4 +83,16 @@ def _moments(manifest: Manifest, read: StatisticsSum, weight: float, error: floa
     variance = np.maximum(second - first**2, np.maximum(2 * error, 1e-6 * second))
     # A feature that has not varied yet may do so later, as in a young study. Its whole range is then the safe scale.
     constant = (second - first**2 <= 1e-6 * second + 1e-11) & (error == 0)
-    return centre + span * first, span * np.where(constant, 1, np.sqrt(variance))
+    mean, spread = centre + span * first, np.where(constant, 1, np.sqrt(variance))
+    young = not error and _is_young(manifest, mean)
+    return mean, span * np.maximum(spread, YOUNG_SPREAD * young)
+
+
+def _is_young(manifest: Manifest, mean: Doubles) -> bool:
+    """Whether almost no labelled window is from anyone's third month.
+
+    People are then scored weeks beyond the tenure of any row that trained. Scaled by the little that they have varied
+    so far, the features would carry those people far outside what the model has seen.
+    """
+    means = dict(zip(manifest.features, mean, strict=True))
+    return manifest.recipe.task == "dropout" and bool(means.get("third_month", 1) < 0.01)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from nightrounds.study import load_study
+from nightrounds.synthetic import cohort
 from nightrounds_edge import work
 from nightrounds_export.export import export_bundle
 from nightrounds_server import accounting
@@ -75,3 +76,14 @@ def test_a_round_that_is_all_noise_takes_a_bounded_step():
     total[-1] = 1e-6
     moved = after_training(study, Progress(bundle.manifest, bundle.model), [Sum(total, 10, 2.0)]).model
     assert np.linalg.norm(moved.weights - bundle.model.weights) < study.training.clip
+
+
+def test_a_young_cohorts_scales_leave_room_for_the_weeks_to_come():
+    bundle, log = export_bundle(STUDY), cohort(seed=1, people=100)
+
+    def rows(sessions):
+        return [work.rows_of(bundle, [work.Series(log.counts(person)[:sessions])]) for person in range(100)]
+
+    model = started([young for young in rows(6) if young.can("statistics")]).model
+    a_month_later = np.concatenate([older.x[-1:] for older in rows(14)])
+    assert np.abs((a_month_later - model.mean) / model.scale).max() < 4
