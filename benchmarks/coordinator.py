@@ -38,7 +38,7 @@ from nightrounds_server.storage.database import Database
 from tests.postgres import free_port
 from tests.processes import answers, wait_for
 
-FLEET, SECONDS = 100_000, 10
+FLEET, SECONDS = 100_000, 6
 REPORT = {"idle": True, "charging": True, "unmetered": True, "battery": 0.9, "local_hour": 2}
 # Each request comes from the next device.
 LOAD = """

@@ -53,7 +53,7 @@ def measure() -> list[Row]:
                 timed(f"restore, {FLEET:,} devices", "restore", folder, "--from", folder / "backup"),
             ]
         rows.append(timed("trial, 404 phones", "trial", "--out", folder / "trial"))
-        log = next((folder / "trial").glob("*.csv"))
+        log = folder / "trial/synthetic-log.csv"
         return [
             *rows,
             timed("inspect, the synthetic log", "inspect", log),

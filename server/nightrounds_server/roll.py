@@ -49,7 +49,7 @@ class Roll:
             raise
 
     def _write(self, waiting: Mapping[tuple[int, str], set[str]]) -> None:
-        add = self._database.insert(tables.roll).on_conflict_do_nothing().execution_options(preserve_rowcount=True)
+        add = self._database.insert(tables.roll).on_conflict_do_nothing().returning(tables.roll.c.week)
         tally = self._database.insert(tables.tallies)
         tally = tally.on_conflict_do_update(
             index_elements=["week", "mark"], set_={"devices": tables.tallies.c.devices + tally.excluded.devices}
@@ -58,7 +58,7 @@ class Roll:
             for (week, mark), tokens in waiting.items():
                 subject = f"roll|{week}|{mark}".encode()
                 stubs = sorted(hmac.digest(token.encode(), subject, "sha256")[:12] for token in tokens)
-                if new := connection.execute(add, [{"week": week, "stub": stub} for stub in stubs]).rowcount:
+                if new := len(connection.execute(add, [{"week": week, "stub": stub} for stub in stubs]).all()):
                     connection.execute(tally, {"week": week, "mark": mark, "devices": new})
             connection.execute(delete(tables.roll).where(tables.roll.c.week < min(week for week, _ in waiting)))
 
