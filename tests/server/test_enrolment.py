@@ -99,3 +99,8 @@ def test_a_doubtful_roster_is_refused(tmp_path, text, cause):
     (tmp_path / "roster.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
         read_roster(tmp_path / "roster.csv")
+
+
+def test_a_pseudonym_is_found_however_its_accent_was_typed(rig):
+    rig.call("operator", "POST", "/v1/invitations", json={"pseudonyms": ["A\u0301-1"]}).raise_for_status()
+    assert rig.call("operator", "POST", "/v1/withdrawals", json={"pseudonym": "\u00c1-1"}).is_success

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 from pathlib import Path
 
 from nightrounds.errors import InputError
@@ -39,9 +40,9 @@ def _column(path: Path, text: str, header_line: int, delimiter: str, place: int,
                 continue
             if any(cells[width:]):
                 raise InputError(f"{path}, line {reader.line_num}: there are more cells than the header has.")
-            if len(cells) <= place or not cells[place]:
+            if len(cells) <= place or not any(map(str.isalnum, cells[place])):
                 raise InputError(f"{path}, line {reader.line_num}: the pseudonym is missing.")
-            names.append(cells[place])
+            names.append(unicodedata.normalize("NFC", cells[place]))
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}.") from None
     return names

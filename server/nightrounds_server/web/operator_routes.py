@@ -1,9 +1,10 @@
 """The routes that control a study."""
 
+import unicodedata
 from typing import Annotated
 
 from fastapi import APIRouter
-from pydantic import Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints
 
 from nightrounds.messages import Message, Release
 from nightrounds_server import control, enrolment
@@ -15,7 +16,9 @@ router = APIRouter(prefix="/v1", tags=["operator"], dependencies=[staff_in("oper
 MOST_INVITATIONS = 10_000
 REMAINS = "Their part in the sums and models of past rounds remains, and cannot be singled out or removed."
 Pseudonym = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]+$")
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]+$"),
+    AfterValidator(lambda name: unicodedata.normalize("NFC", name)),  # an accent is the same however it was typed
 ]
 
 
