@@ -1,8 +1,11 @@
 import json
+import platform
 import subprocess
 import sys
+from importlib.metadata import distributions
 
 import pytest
+from packaging.specifiers import SpecifierSet
 
 from tests.conftest import ROOT, require
 from tests.namespace import run_offline
@@ -62,3 +65,9 @@ def test_the_server_extra_serves_a_bundle_from_elsewhere_without_tensorflow(tmp_
     message, status = (tmp_path / "export.txt").read_text().splitlines()
     assert "`export` extra" in message
     assert status == "2"
+
+
+def test_pip_would_accept_each_pinned_package_on_this_python():
+    """uv, which installed them, ignores an upper bound on Python. The README's pip command does not."""
+    bounds = {each.name: SpecifierSet(each.metadata.get("Requires-Python", "")) for each in distributions()}
+    assert [name for name, bound in bounds.items() if platform.python_version() not in bound] == []
