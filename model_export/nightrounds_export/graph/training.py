@@ -56,26 +56,26 @@ class Schedule:
 
 def train(structure: Structure, given: SimpleNamespace) -> dict[str, tf.Tensor]:
     model, schedule = Model.read(structure, given.model), Schedule.draw(structure, given, given.epochs)
-    start = layers_of(structure, model.weights)
     gradients_of = _gradients(structure, given, model, schedule, dropout=structure.dropout)
 
     def gradients(step: tf.Tensor, values: Tensors) -> Tensors:
-        found = gradients_of(step, values[: len(start)], values[len(start) :])
+        weights, *tables = values
+        at_layers, at_tables = gradients_of(step, layers_of(structure, weights), tables)
+        at_weights = tf.concat([tf.reshape(part, [-1]) for part in at_layers], 0)
         if structure.proximal:
-            for index, first in enumerate(start):
-                found[index] += given.proximal * (values[index] - first)
-        return found
+            at_weights += given.proximal * (weights - model.weights)
+        return [at_weights, *at_tables]
 
-    values, rates = start, [given.rate] * len(start)
+    # The optimiser sees the weights as one tensor, since the runtime plans every operator anew for each device's rows.
+    values, rates = [model.weights], [given.rate]
     if structure.embedding:
         values, rates = [*values, given.embeddings], [*rates, given.embedding_rate]
-    values = _descend(structure, schedule.steps, values, rates, gradients)
+    weights, *tables = _descend(structure, schedule.steps, values, rates, gradients)
 
-    weights = tf.concat([tf.reshape(layer, [-1]) for layer in values[: len(start)]], 0)
     update, weight = weights - model.weights, device_weight(schedule.chosen, given.cap)
     length = tf.maximum(tf.sqrt(tf.reduce_sum(update * update, keepdims=True)), given.clip)
     vector = tf.concat([update * (weight * UPDATE_SHARE / length), weight * WEIGHT_SHARE], 0)
-    embeddings = {"embeddings": values[-1]} if structure.embedding else {}
+    embeddings = {"embeddings": tables[0]} if tables else {}
     return {"weights": weights, "vector": vector, **embeddings}
 
 
@@ -89,14 +89,14 @@ def refit(structure: Structure, given: SimpleNamespace) -> dict[str, tf.Tensor]:
         schedule.steps,
         [given.embeddings],
         [given.embedding_rate],
-        lambda step, values: gradients_of(step, layers, values)[-1:],
+        lambda step, values: gradients_of(step, layers, values)[1],
     )
     return {"embeddings": table}
 
 
 def _gradients(
     structure: Structure, given: SimpleNamespace, model: Model, schedule: Schedule, *, dropout: bool
-) -> Callable[[tf.Tensor, Tensors, Tensors], Tensors]:
+) -> Callable[[tf.Tensor, Tensors, Tensors], tuple[Tensors, Tensors]]:
     """A function from a step, the layers and any table of embeddings to their gradients. Unused ones are pruned."""
     x, hidden = model.standardised(given.x, given.limit), structure.widths[1:-1]
     binary, batches = structure.classes == 2, tf.shape(schedule.shares)[0]
@@ -108,7 +108,7 @@ def _gradients(
         # `kept - 1` is added to the draws, as tflite-runtime 2.14 is slow to subtract one number from a tensor.
         noise, lowest, boost = chance.bytes_of(schedule.keys), kept - 1, 1 / kept
 
-    def gradients(step: tf.Tensor, layers: Tensors, tables: Tensors) -> Tensors:
+    def gradients(step: tf.Tensor, layers: Tensors, tables: Tensors) -> tuple[Tensors, Tensors]:
         rows, draws = tf.gather(schedule.rows, step), []
         inputs = tf.gather(x, rows)
         if tables:
@@ -125,9 +125,9 @@ def _gradients(
         *found, at_inputs = tape.gradient(
             logits, [*layers, inputs], errors * tf.gather(schedule.shares, step % batches)
         )
-        if tables:
-            found.append(tf.scatter_nd(tf.expand_dims(owners, 2), at_inputs[:, :, structure.features :], table_shape))
-        return found
+        if not tables:
+            return found, []
+        return found, [tf.scatter_nd(tf.expand_dims(owners, 2), at_inputs[:, :, structure.features :], table_shape)]
 
     return gradients
 
@@ -154,5 +154,5 @@ def _descend(
         values = [value - size * move for value, size, move in zip(values, sizes, moves, strict=True)]
         return step + 1, values, means, squares
 
-    zeros = [tf.nn.relu(-tf.abs(value)) for value in start] if structure.adam else []  # constants would fill the file
+    zeros = [value - value for value in start] if structure.adam else []  # constants would fill the file
     return tf.while_loop(lambda step, *_: step < steps, advance, (0, start, zeros, zeros))[1]
