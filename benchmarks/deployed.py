@@ -38,7 +38,7 @@ preset = "{preset}"
 privacy.minimum_cohort = {devices}
 training.hold_out = "rows"
 rounds = {{ train = 10000, evaluate_every = {evaluate_every}, share = 1.0 }}
-devices = {{ check_in_seconds = 1, rounds_per_night = 10000 }}
+devices = {{ check_in_seconds = 0.1, rounds_per_night = 10000 }}
 """
 
 

@@ -1,14 +1,14 @@
 """A round of 8 client processes that really train, against a stock SuperLink and 8 SuperNodes that do nothing.
 
-Both sides poll. Flower keeps its defaults, and the study takes its quickest pace, `check_in_seconds = 1`. Memory is the
-resident memory of every process, servers included.
+Both sides poll. Flower keeps its defaults, and the study takes its quickest pace, `check_in_seconds = 0.1`. Memory is
+the resident memory of every process, servers included.
 """
 
 from benchmarks.deployed import flower_rounds, peak_megabytes, served
 from benchmarks.harness import Row
 from nightrounds.bundle import Bundle
 
-CLIENTS, ROUNDS = 8, 10
+CLIENTS, ROUNDS = 8, 50
 
 
 def measure() -> list[Row]:

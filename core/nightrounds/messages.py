@@ -68,7 +68,7 @@ class Policy(Message):
     hours: tuple[int, int]
     battery_floor: float
     rounds_per_night: int
-    check_in_seconds: int
+    check_in_seconds: float
     bands: tuple[float, float]
 
 
@@ -113,7 +113,7 @@ class Answer(Message):
 
     assignment: Assignment | None = None
     reason: str | None = None
-    retry_seconds: int
+    retry_seconds: float
     now: float
     release: int | None
     """The current release's version. A device that holds another one syncs."""

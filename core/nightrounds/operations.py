@@ -33,7 +33,9 @@ class Devices(Section):
     hours: tuple[Hour, Hour] = Field((0, 24), description="Agreed local hours, [from, until); [22, 6] spans midnight.")
     battery_floor: float = Field(0.3, ge=0, le=1, description="The least charge, as a share.")
     rounds_per_night: int = Field(8, ge=1, description="The most rounds for one device, from noon to noon.")
-    check_in_seconds: int = Field(900, ge=1, le=86_400, description="The shortest wait between two check-ins.")
+    check_in_seconds: float = Field(
+        900, ge=0.1, le=86_400, description="The shortest wait between two check-ins. Lower it for a rehearsal."
+    )
 
 
 class Privacy(Section):

@@ -127,8 +127,9 @@ def likely_wait(study: Study, current: Round, role: Role, unevaluated: int, now:
     return min(rest, 8 * period) + min(max(rounds_first, 0), 4) * period
 
 
-def return_in(study: Study, fleet: int, turn: int, not_before: float = 0.0) -> int:
+def return_in(study: Study, fleet: int, turn: int, not_before: float = 0.0) -> float:
     """Seconds until a device's next check-in. Successive `turn`s are spread evenly, and wider in a larger fleet."""
     shortest = study.devices.check_in_seconds
     spread = shortest * max(0.25, fleet / (2 * AMPLE_GOAL))
-    return round(min(max(shortest, not_before), 24 * HOUR) + min(spread, 24 * HOUR) * (turn * 0.6180339887 % 1))
+    wait = min(max(shortest, not_before), 24 * HOUR) + min(spread, 24 * HOUR) * (turn * 0.6180339887 % 1)
+    return round(wait, 0 if shortest >= 60 else 3)

@@ -50,6 +50,8 @@ def test_waits_grow_while_offline_and_then_follow_the_coordinator(scene):
     assert 2 * 3600 <= waits[-1] <= 4 * 3600
     with scene.relay.editing("/check-in", lambda answer: answer.update(retry_seconds=1234)):
         assert subject.work().retry_seconds == 1234
+    with scene.relay.editing("/check-in", lambda answer: answer.update(retry_seconds=0.25)):
+        assert 0.25 <= subject.work().retry_seconds <= 1
 
 
 def test_an_ineligible_device_stays_away_and_says_why_later(scene):

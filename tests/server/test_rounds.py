@@ -129,9 +129,16 @@ def test_the_share_that_evaluates_follows_the_fleets_size(fleet, evaluators):
 
 def test_return_times_spread_a_large_fleet_evenly():
     waits = np.array([rounds.return_in(load_study(), 100_000, turn) for turn in range(10_000)])
-    by_hour = np.bincount((waits - waits.min()) // 3600)
+    by_hour = np.bincount((waits - waits.min()).astype(int) // 3600)
     assert len(by_hour) == 24
     assert by_hour.max() < 1.05 * by_hour.min()
+
+
+def test_a_rehearsal_can_check_in_several_times_a_second():
+    study = load_study().changed(devices={"check_in_seconds": 0.2})
+    waits = {rounds.return_in(study, 8, turn) for turn in range(8)}
+    assert len(waits) == 8
+    assert all(0.2 <= wait <= 0.25 for wait in waits)
 
 
 @pytest.mark.slow

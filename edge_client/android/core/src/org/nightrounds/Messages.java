@@ -58,7 +58,7 @@ final class Messages {
         int[] hours;
         double batteryFloor;
         int roundsPerNight;
-        int checkInSeconds;
+        double checkInSeconds;
         double[] bands;
     }
 
@@ -108,7 +108,7 @@ final class Messages {
     static final class Answer implements Json.Mapped {
         Assignment assignment;
         String reason;
-        Integer retrySeconds;
+        Double retrySeconds;
         double now;
         Integer release;
 

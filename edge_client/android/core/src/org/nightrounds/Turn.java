@@ -26,7 +26,7 @@ final class Turn {
     private final Supplier<MachineTime> clock;
     private Memory start;
     private final Link link;
-    private long pause;
+    private double pause;
     private String interruption;
 
     Turn(Store store, Shelf shelf, Supplier<Conditions> conditions, Supplier<MachineTime> clock) throws IOException {
@@ -213,7 +213,7 @@ final class Turn {
     }
 
     private Outcome outcome(String state, String reason) {
-        return new Outcome(state, pause, reason);
+        return new Outcome(state, (long) Math.ceil(pause), reason);
     }
 
     private static String first(List<String> obstacles) {
