@@ -1,12 +1,11 @@
 """`nightrounds risk`: what each participant's device would say, for a whole log or table at once."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-import numpy as np
 import typer
 
 from nightrounds.bundle import Bundle, Provenance
@@ -49,11 +48,9 @@ def cohort_risk(log: Log, bundle: Bundle, *, on: date | None = None, seed: int =
             period = f"{date_of(log.first_day)} to {date_of(log.last_day)}"
             raise InputError(f"Cannot give risks on {on} from {log.name}, which runs from {period}.")
         log = log.before(day_number(on))
-    risks = [_participant_risk(log, index, bundle, seed) for index in range(len(log))]
-    bands = (None, "low", "raised", "high")
-    return sorted(
-        risks, key=lambda one: (get_args(Activity).index(one.activity), -(one.risk or 0), -bands.index(one.band))
-    )
+    released, kinds, bands = bundle.is_trained, get_args(Activity), (None, *get_args(Band))
+    risks = [_participant_risk(log, index, bundle, released, seed) for index in range(len(log))]
+    return sorted(risks, key=lambda one: (kinds.index(one.activity), -(one.risk or 0), -bands.index(one.band)))
 
 
 def class_probabilities(table: Table, bundle: Bundle, *, seed: int = 0) -> list[dict[str, Any]]:
@@ -151,7 +148,7 @@ def _log_report(data: Path, bundle: Bundle, study: Study, on: date | None, top: 
     if on is None and study.data.until:
         on = date_of(log.last_day + 1)
     risks = cohort_risk(log, bundle, on=on, seed=study.seed)
-    day, rows = on or date_of(log.last_day), [asdict(one) for one in risks]
+    day, rows = on or date_of(log.last_day), [vars(one) for one in risks]
     report = {"on": day, "synthetic": log.synthetic, "notes": caveats(log, bundle, on), "participants": rows}
     kinds = Counter(one.activity for one in risks)
     lines = [
@@ -188,12 +185,12 @@ def _table_report(data: Path, bundle: Bundle, study: Study, on: date | None, top
     return report, sheet, ["Class probabilities for each participant's last row:", *lines]
 
 
-def _participant_risk(log: Log, index: int, bundle: Bundle, seed: int) -> ParticipantRisk:
+def _participant_risk(log: Log, index: int, bundle: Bundle, released: bool, seed: int) -> ParticipantRisk:
     counts, embedding = log.counts(index), None
     if bundle.manifest.recipe.network.embedding:
         embedding = work.refit(bundle, work.rows_of(bundle, [work.Series(counts)]), None, seed)
     bands = bundle.manifest.provenance.bands if bundle.manifest.provenance else Provenance.model_fields["bands"].default
-    found = assess(bundle, counts, embedding, bands=bands, released=bundle.is_trained)
+    found = assess(bundle, counts, embedding, bands=bands, released=released)
     activity: Activity = "new"
     if found.state != "too_early":
         columns = examples(bundle, counts)
@@ -204,7 +201,9 @@ def _participant_risk(log: Log, index: int, bundle: Bundle, seed: int) -> Partic
 
 def _predicted(bundle: Bundle, probabilities: list[float]) -> str:
     classes = bundle.manifest.recipe.classes
-    return classes[int(probabilities[1] >= bundle.model.threshold if len(classes) == 2 else np.argmax(probabilities))]
+    if len(classes) == 2:
+        return classes[int(probabilities[1] >= bundle.model.threshold)]
+    return classes[probabilities.index(max(probabilities))]
 
 
 def _aligned(cells: list[list[str]], more: int) -> list[str]:

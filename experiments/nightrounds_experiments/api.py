@@ -131,7 +131,7 @@ class Model:
         day, contents = validated(ReadOptions, {"until": on}, "`on`").until, self._read(data, reading)
         if isinstance(contents, Log):
             day = day or (date_of(contents.last_day + 1) if reading.get("until") else None)
-            frame = pd.DataFrame(map(asdict, cohort_risk.cohort_risk(contents, self.bundle, on=day)))
+            frame = pd.DataFrame(map(vars, cohort_risk.cohort_risk(contents, self.bundle, on=day)))
             frame = frame.astype({"risk": float}).set_index("id")
         elif day:
             raise InputError("This model is for a table, which has no dates, so `on` does not apply.")
