@@ -2,12 +2,13 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from html import escape
 from typing import Protocol
 
-import segno
+import zxingcpp
 
 from nightrounds.addresses import Invitation
 
@@ -39,13 +40,19 @@ def sheet(study_name: str, url: str, key: str, codes: Sequence[Slip]) -> str:
 
 
 def _slip(study_name: str, url: str, key: str, code: Slip) -> str:
-    # Naming a mask pattern spares the search through all eight, which is most of the time.
-    picture = segno.make(Invitation(url, code.code, key).link(), error="m", mask=2)
     until = datetime.fromtimestamp(code.expires_at, UTC)
     return (
-        f"<section>{picture.svg_inline(omitsize=True, title='Enrolment QR code')}<div>"
+        f"<section>{_qr_code(Invitation(url, code.code, key).link())}<div>"
         f"<h2>{escape(study_name)}</h2><p>For {escape(code.pseudonym)}</p>"
         f"<p>Scan the square with your phone's camera, or type this address and code into the study's app.</p>"
         f"<p>{escape(url)}</p><p><code>{escape(code.code)}</code></p>"
         f"<p>It works once, until {until:%d %B %Y, %H:%M} UTC. Keep it to yourself.</p></div></section>"
     )
+
+
+def _qr_code(link: str) -> str:
+    """A stroke for each run of dark modules. The library's own SVG is a whole document, and cannot be scaled."""
+    image = memoryview(zxingcpp.create_barcode(link, zxingcpp.QRCode, ec_level="M").to_image())
+    size, runs = len(image), re.finditer(rb"\0+", image.tobytes())  # the light margin ends each row's last run
+    path = "".join(f"M{run.start() % size} {run.start() // size}.5h{len(run[0])}" for run in runs)
+    return f'<svg viewBox="0 0 {size} {size}"><title>Enrolment QR code</title><path stroke="#000" d="{path}"/></svg>'

@@ -1,12 +1,17 @@
 """The dashboard in Chromium."""
 
+import io
 import re
 import shutil
 from contextlib import contextmanager
 
 import pytest
+import zxingcpp
+from matplotlib.image import imread
 from playwright.sync_api import expect, sync_playwright
 
+from nightrounds_server.commands.invite import Issued
+from nightrounds_server.invitation_sheet import sheet
 from tests.conftest import require
 from tests.postgres import free_port
 from tests.processes import service, wait_for
@@ -145,3 +150,13 @@ def test_a_form_on_another_port_of_the_same_host_cannot_pause_the_study(chromium
         other.get_by_role("button").click()
         expect(other.get_by_role("alert")).to_contain_text("sent from another site", timeout=PATIENCE)
     assert not rig.state.paused
+
+
+def test_each_square_on_the_printed_sheet_scans_as_its_link(chromium):
+    codes = [Issued(f"P-{number}", f"ABCD-EFG{number}", 0) for number in (2, 3)]
+    with chromium.new_context(viewport=TABLET) as context:
+        page = context.new_page()
+        page.set_content(sheet("Sleep", "https://example.org", "ab" * 32, codes))
+        scanned = zxingcpp.read_barcodes(imread(io.BytesIO(page.screenshot()))[:, :, 0].round().astype("uint8") * 255)
+    link = "nightrounds://enrol?url=https%3A%2F%2Fexample.org&code={}&key=" + "ab" * 32
+    assert sorted(each.text for each in scanned) == [link.format(each.code) for each in codes]
