@@ -11,7 +11,7 @@ from nightrounds.logs.columns import ACTIVITY, TIME, listed, required
 from nightrounds.logs.data import Integers, Log
 from nightrounds.logs.options import ReadOptions
 from nightrounds.logs.parts import Part
-from nightrounds.logs.rows import WHO, Rows, gather
+from nightrounds.logs.rows import WHO, Rows, distinct, gather
 from nightrounds.logs.sources import Source
 from nightrounds.logs.times import DAY, Times
 from nightrounds.sessions import date_of, day_number, session_of
@@ -70,7 +70,7 @@ def log_from(source: Source, options: ReadOptions) -> Log:
 
 
 def _keep_activities(rows: Rows, activities: tuple[str, ...]) -> None:
-    present = set(rows.frame["activity"].unique().drop_nulls())
+    present = set(distinct(rows.frame["activity"]))
     wanted = pl.Series(activities).str.strip_chars().str.to_lowercase().str.normalize("NFC").to_list()
     if absent := [name for name, lower in zip(activities, wanted, strict=True) if lower not in present]:
         message = f"{rows.name} has no activity {listed(absent)}. Its activities are {listed(sorted(present))}."
@@ -95,7 +95,8 @@ def _keep_period(rows: Rows, options: ReadOptions) -> None:
         first = -_last_real_day(-days[::-1], events[::-1], STRAYS)
         rows.set_aside(day < first, "dated long before all others, which --since can keep", shown)
     if not options.until:
-        last = _last_real_day(days, events, (*STRAYS, LATE_STRAYS) if rows.frame[WHO].n_unique() >= COHORT else STRAYS)
+        is_cohort = len(distinct(rows.frame[WHO])) >= COHORT
+        last = _last_real_day(days, events, (*STRAYS, LATE_STRAYS) if is_cohort else STRAYS)
         rows.set_aside(day > last, "dated long after all others, which --until can keep", shown)
 
 

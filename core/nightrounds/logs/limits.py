@@ -12,6 +12,7 @@ PARTICIPANTS = 1_000_000
 YEARS = 30
 FILE_BYTES = 20 * 10**9
 SHEET_CELLS = 30_000_000
+PARQUET_CELLS = 5 * 10**9
 
 
 def unpacked_bytes(packed: int) -> int:

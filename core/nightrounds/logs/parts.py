@@ -11,6 +11,7 @@ from nightrounds.logs.columns import tidy
 LINE = "line"
 SURPLUS = "surplus"
 BATCH_ROWS = 500_000
+BLOCK_CELLS = 50_000_000
 
 
 class EmptyFileError(InputError):
@@ -35,11 +36,16 @@ class Part:
 def frame_part(frame: pl.LazyFrame, height: int, name: str, kind: str) -> Part:
     """A frame with typed columns, such as a Parquet file."""
     cells = dict(text_cells(frame.collect_schema()))
+    rows = batch_rows(len(cells))
     batches = (
-        frame.slice(start, BATCH_ROWS).select(numbered(cells.values())).with_row_index(LINE, start + 1)
-        for start in range(0, height, BATCH_ROWS)
+        frame.slice(start, rows).select(numbered(cells.values())).with_row_index(LINE, start + 1)
+        for start in range(0, height, rows)
     )
     return Part(name, tidy(cells), batches, {"format": kind}, unit="row")
+
+
+def batch_rows(width: int) -> int:
+    return min(BATCH_ROWS, BLOCK_CELLS // max(width, 1))
 
 
 def numbered(cells: Iterable[pl.Expr]) -> list[pl.Expr]:

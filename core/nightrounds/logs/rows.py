@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
 from nightrounds.errors import InputError
@@ -22,6 +23,7 @@ MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "null", "NULL", 
 EXAMPLES = 3
 BATCH_CELLS = 1_000_000
 ROUNDED_BY_EXCEL = r"^\d([.,]\d{1,5})?E\+\d+$"
+PADDING = re.compile(r"^['0]+|\.0+$")
 
 Chooser = Callable[[Part, int | None], Mapping[str, int]]
 
@@ -153,13 +155,20 @@ def distinct_so_far(values: pl.Series) -> int:
     return (values.to_physical().to_frame().max().item() or 0) + 1
 
 
+def distinct(values: pl.Series) -> pl.Series:
+    """A categorical column's distinct values. Marking its codes takes a fraction of the time of `unique`."""
+    present = np.zeros(distinct_so_far(values), bool)
+    for codes in values.to_physical().get_chunks():
+        present[codes.drop_nulls().to_numpy()] = True
+    return pl.Series(np.flatnonzero(present), dtype=pl.UInt32).cat.to(values.dtype)
+
+
 def coded(values: pl.Series) -> tuple[list[str], pl.Series]:
     """A categorical column's distinct values, and each row's index into them."""
-    distinct = values.unique().drop_nulls()
-    codes = distinct.to_physical()
-    lookup = pl.zeros(distinct_so_far(distinct), pl.UInt32, eager=True)
-    lookup.scatter(codes, pl.int_range(len(codes), dtype=pl.UInt32, eager=True))
-    return distinct.to_list(), lookup.gather(values.to_physical())
+    found = distinct(values)
+    lookup = pl.zeros(distinct_so_far(found), pl.UInt32, eager=True)
+    lookup.scatter(found.to_physical(), pl.int_range(len(found), dtype=pl.UInt32, eager=True))
+    return found.to_list(), lookup.gather(values.to_physical())
 
 
 def _describe_ids(rows: Rows, source: Source, first: Part, options: ReadOptions) -> Sequence[str]:
@@ -198,10 +207,11 @@ def _id_from(source: Source, first: Part, options: ReadOptions) -> str:
 def _clean_ids(rows: Rows) -> None:
     """Works on the distinct ids, which are few beside the rows."""
     kind = rows.frame.schema[WHO]
-    written, codes = coded(rows.frame[WHO])
-    cleaned = pl.Series(written, dtype=pl.String).str.strip_chars().str.strip_chars("\ufeff\u200b").str.normalize("NFC")
+    written = distinct(rows.frame[WHO]).cast(pl.String)
+    cleaned = written.str.strip_chars().str.strip_chars("\ufeff\u200b").str.normalize("NFC")
     cleaned = cleaned.str.replace(r'^="(.*)"$', "$1")  # how exports keep leading zeros from Excel
-    if cleaned.to_list() != written:
+    if (cleaned != written).any():
+        _, codes = coded(rows.frame[WHO])
         rows.frame = rows.frame.with_columns(cleaned.cast(kind).gather(codes).alias(WHO))
     who = pl.col(WHO)
     rows.set_aside(who.is_null() | who.is_in(MISSING), "with no participant", who)
@@ -216,7 +226,7 @@ def _clean_ids(rows: Rows) -> None:
 def _lookalikes(ids: Sequence[str]) -> list[str]:
     groups = defaultdict(list)
     for name in ids:
-        groups[re.sub(r"^['0]+|\.0+$", "", unicodedata.normalize("NFKC", name).casefold())].append(name)
+        groups[PADDING.sub("", unicodedata.normalize("NFKC", name).casefold())].append(name)
     alike = sorted(sorted(group) for group in groups.values() if len(group) > 1)
     examples = "; ".join(listed(group, 3) for group in alike[:EXAMPLES]) + "; ..." * (len(alike) > EXAMPLES)
     return [f"These ids look alike, and count as different participants: {examples}."] if alike else []

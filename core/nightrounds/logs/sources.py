@@ -103,10 +103,9 @@ def _file_part(path: Path, name: str, options: ReadOptions) -> Part:
 
         return workbook_part(path, name, options)
     if magic == b"PAR1":
-        frame = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
-        height = frame.select(pl.len()).collect().item()
-        limits.check(height, limits.ROWS, "rows", name)
-        return frame_part(frame, height, name, "Parquet")
+        from nightrounds.logs.parquet import parquet_part
+
+        return parquet_part(path, name)
     return text_part(path, name, options, zipped=magic.startswith(b"\x1f\x8b"))
 
 

@@ -6,7 +6,9 @@ import zipfile
 import openpyxl
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+from pyarrow.parquet import write_table
 
 from nightrounds.logs import limits
 from nightrounds.logs import text as text_files
@@ -182,7 +184,7 @@ def test_only_the_named_activities_count(tmp_path):
         ('[\n {"user": 1}\n]', "JSON array"),
         (gzip.compress(CLEAN.encode())[:-30], "damaged gzip"),
         (b"PK\x03\x04 broken", "damaged"),
-        (b"PAR1 broken", "Cannot read"),
+        (b"PAR1 broken", "damaged Parquet"),
     ],
     ids=lambda value: value[:25] if isinstance(value, str) else "bytes",
 )
@@ -223,3 +225,37 @@ def test_long_lines_and_deep_nesting_are_refused(tmp_path):
 def test_a_log_past_a_limit_is_refused(tmp_path, monkeypatch, limit, value):
     monkeypatch.setattr(limits, limit, value)
     assert f"the limit is {value}" in refusal(saved(tmp_path, CLEAN))
+
+
+LONG = "x" * 500_000
+REPEATED = pa.DictionaryArray.from_arrays([0] * 200_000, [LONG])
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "cause"),
+    [
+        (pa.chunked_array([pa.array([LONG])] * 600), {"use_dictionary": False}, "bytes once unpacked"),
+        (REPEATED, {}, "bytes of text"),
+        (REPEATED, {"store_schema": False}, "bytes of text"),
+        (pa.StructArray.from_arrays([REPEATED], ["time"]), {"store_schema": False}, "bytes of text"),
+    ],
+    ids=["compressed", "categories", "one text in every row", "the same in a record"],
+)
+def test_a_small_parquet_file_that_stands_for_far_more_is_refused(tmp_path, cells, options, cause):
+    path = tmp_path / "log.parquet"
+    write_table(pa.table({"user": ["a"] * len(cells), "date": cells}), path, compression="zstd", **options)
+    assert path.stat().st_size < 100_000
+    assert f"the limit is 256,000,000 {cause}" in refusal(path)
+
+
+def test_a_parquet_log_that_packs_very_well_is_still_read(tmp_path):
+    rows = pl.select(user=pl.repeat("a" * 200, 1_500_000), date=pl.lit("2024-01-01"))
+    rows.write_parquet(tmp_path / "log.parquet")
+    assert log_of(tmp_path / "log.parquet").events == 1_500_000
+
+
+def test_a_parquet_file_with_too_many_cells_is_refused(tmp_path, monkeypatch):
+    path = tmp_path / "log.parquet"
+    pl.DataFrame(EVENTS, ["user", "date"], orient="row").write_parquet(path)
+    monkeypatch.setattr(limits, "PARQUET_CELLS", 2 * len(EVENTS) - 1)
+    assert "cells" in refusal(path).partition("the limit is")[2]
