@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import select
+from sqlalchemy import insert, select
 
 from nightrounds.errors import InputError
 from nightrounds_server import erasures, staff
@@ -105,3 +105,14 @@ def test_a_damaged_backup_changes_nothing(tmp_path):
             with pytest.raises(InputError, match="not a whole backup"):
                 restore(rig, tmp_path / "backup")
         assert rig.state.fleet == 2
+
+
+def test_a_backup_holds_no_upload_and_does_not_wait_for_a_writer(tmp_path):
+    with running(tmp_path) as rig:
+        with rig.database.write() as connection:
+            connection.execute(insert(tables.uploads), {"ticket": "a ticket", "words": b"masked words"})
+        with rig.database.write() as connection:
+            connection.execute(insert(tables.erased), {"key": "not yet committed"})
+            backup.back_up(rig.database, tmp_path / "backup")
+        saved = (tmp_path / "backup").read_bytes()
+        assert [text in saved for text in (b"masked words", b"not yet committed", b"viewer")] == [False, False, True]

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import closing as closed
 from pathlib import Path
 
-from sqlalchemy import Connection, delete, func, insert, select
+from sqlalchemy import Connection, delete, insert, select
 
 from nightrounds.errors import InputError
 from nightrounds_server import closing, erasures
@@ -17,6 +17,7 @@ from nightrounds_server.storage.database import Database
 from nightrounds_server.storage.ledger import Change
 
 LEFT_OUT = ("tickets", "uploads", "sign_ins")
+CACHE_KILOBYTES = 256_000
 
 
 def back_up(database: Database, path: Path) -> None:
@@ -72,13 +73,19 @@ def _check(path: Path) -> None:
 
 
 def _copy(source: Connection, target: Connection) -> None:
+    within_sqlite = source.dialect.name == target.dialect.name == "sqlite"
+    if within_sqlite:
+        # The target's one transaction then reads the source at one moment, and no row passes through Python.
+        target.exec_driver_sql("ATTACH ? AS source", (source.engine.url.database,))
+        target.exec_driver_sql(f"PRAGMA main.cache_size = -{CACHE_KILOBYTES}")
+        target.detach()  # from the pool, so that both end with this transaction
     for table in reversed(tables.metadata.sorted_tables):
         target.execute(delete(table))
     for table in tables.metadata.sorted_tables:
         if table.name in LEFT_OUT:
             continue
-        for rows in source.execute(select(table)).mappings().partitions(1000):
-            target.execute(insert(table), [dict(row) for row in rows])
-        if target.dialect.name == "postgresql" and (counter := table.autoincrement_column) is not None:
-            sequence = func.pg_get_serial_sequence(table.name, counter.name)
-            target.execute(select(func.setval(sequence, func.coalesce(func.max(counter), 1))))
+        if within_sqlite:
+            target.exec_driver_sql(f"INSERT INTO main.{table.name} SELECT * FROM source.{table.name}")
+        else:
+            for rows in source.execute(select(table)).partitions(1000):
+                target.execute(insert(table), [row._asdict() for row in rows])
