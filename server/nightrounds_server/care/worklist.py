@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import chain, zip_longest
-from typing import Literal, get_args
+from typing import Literal
 
 from pydantic import Field
 from sqlalchemy import Connection, Subquery, and_, func, select
 
 from nightrounds.messages import Band, Message
+from nightrounds.operations import Care
 from nightrounds.spreadsheet import csv_bytes
 from nightrounds_server.care import audit, ranking
 from nightrounds_server.care.ranking import Group, View
 from nightrounds_server.storage.ledger import Ledger
 from nightrounds_server.storage.tables import notes, participants
 
-Action = Literal["reached", "no_answer", "snooze", "close", "reopen"]
+Action = Literal["calling", "reached", "no_answer", "snooze", "close", "reopen"]
 _IDS_IN_A_QUERY = 5000
 _COLUMNS = ("pseudonym", "group", "state", "risk", "band", "release", "last_action", "last_note")
 _TIME_COLUMNS = ("band_since", "reported_at", "invited_at", "last_action_at", "back_at")
@@ -51,16 +52,14 @@ class Worklist(Message):
 def read(ledger: Ledger, carer: str, view: View = "today", *, offset: int = 0, limit: int | None = 50) -> Worklist:
     """Today's list always comes whole. A group does so if there is no `limit`, which counts as an export."""
     care, now = ledger.recent()[0].care, ledger.clock()
-    listed = ranking.listed(care, now)
     with ledger.database.read() as connection:
-        found = connection.execute(select(listed.c.group, func.count().label("people")).group_by(listed.c.group))
-        counts: dict[Group, int] = dict.fromkeys(get_args(Group), 0) | {row.group: row.people for row in found}
+        counts = ranking.sizes(connection, care, now)
         if view == "today":
-            ids, more = _today(connection, listed, counts, care.calls), False
+            ids, more = _today(connection, care, now, counts), False
         else:
-            ids = _ids(connection, listed, view, limit, offset)
+            ids = list(connection.scalars(ranking.members(care, now, view).limit(limit).offset(offset)))
             more = bool(ids) and offset + len(ids) < counts[view]
-        people = described(connection, listed, ids)
+        people = described(connection, ranking.listed(care, now), ids)
     with ledger.database.write() as connection:
         audit.record(connection, now, carer, "list" if limit else "export", view=view, people=len(people))
     return Worklist(view=view, people=people, next=offset + len(ids) if more else None, counts=counts, calls=care.calls)
@@ -90,18 +89,15 @@ def described(connection: Connection, listed: Subquery, ids: Sequence[str]) -> l
     return [found[each] for each in ids if each in found]
 
 
-def _today(connection: Connection, listed: Subquery, counts: dict[Group, int], calls: int) -> list[str]:
-    urgent = [_ids(connection, listed, group, calls) for group in ranking.URGENT if counts[group]]
-    ids = [each for each in chain.from_iterable(zip_longest(*urgent)) if each][:calls]
+def _today(connection: Connection, care: Care, now: float, counts: dict[Group, int]) -> list[str]:
+    def first(group: Group, room: int) -> Sequence[str]:
+        return connection.scalars(ranking.members(care, now, group).limit(room)).all() if room and counts[group] else []
+
+    urgent = [first(group, care.calls) for group in ranking.URGENT]
+    ids = [each for each in chain.from_iterable(zip_longest(*urgent)) if each][: care.calls]
     for group in ranking.IF_THERE_IS_ROOM:
-        if counts[group] and len(ids) < calls:
-            ids += _ids(connection, listed, group, calls - len(ids))
+        ids += first(group, care.calls - len(ids))
     return ids
-
-
-def _ids(connection: Connection, listed: Subquery, group: Group, limit: int | None, offset: int = 0) -> list[str]:
-    query = select(listed.c.id).where(ranking.members(listed, group)).order_by(*ranking.order(listed, group))
-    return list(connection.scalars(query.limit(limit).offset(offset)))
 
 
 def _time(seconds: float | None) -> str | None:

@@ -1,6 +1,6 @@
 """Every table. None links a participant to a round: see docs/privacy.md."""
 
-from sqlalchemy import Boolean, Column, Double, ForeignKey, Integer, LargeBinary, MetaData, String, Table, Text
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, String, Table, Text
 
 metadata = MetaData(
     naming_convention={
@@ -135,7 +135,7 @@ risks = Table(
     "risks",
     metadata,
     Column("participant", ForeignKey("participants.id", ondelete="CASCADE"), primary_key=True),
-    Column("reported_at", Double, nullable=False),
+    Column("reported_at", Double, nullable=False, index=True),
     # The rest is the score, which is emptied when it expires.
     Column("state", String(16)),
     Column("risk", Double),
@@ -143,6 +143,8 @@ risks = Table(
     Column("release", Integer),
     Column("band_since", Double),
     Column("rose", Boolean),  # whether the report before `band_since` was in a lower band, or too early for one
+    Index(None, "band", "reported_at", "band_since", "rose", "risk"),  # all that the worklist groups and ranks by
+    sqlite_with_rowid=False,
 )
 
 # The care team's work on one person. It hangs from their consent to share, or else from their unused invitation.
@@ -153,6 +155,7 @@ cases = Table(
     Column("sharer", ForeignKey("risks.participant", ondelete="CASCADE"), index=True),
     Column("handled_at", Double),  # empty while the person is on the list
     Column("back_at", Double),  # empty if they were closed
+    sqlite_with_rowid=False,
 )
 
 notes = Table(

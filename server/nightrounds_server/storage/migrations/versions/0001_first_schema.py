@@ -129,7 +129,10 @@ def upgrade() -> None:
             ["participant"], ["participants.id"], name=op.f("fk_risks_participant"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("participant", name=op.f("pk_risks")),
+        sqlite_with_rowid=False,
     )
+    op.create_index(op.f("ix_risks_band"), "risks", ["band", "reported_at", "band_since", "rose", "risk"], unique=False)
+    op.create_index(op.f("ix_risks_reported_at"), "risks", ["reported_at"], unique=False)
     op.create_table(
         "sign_ins",
         sa.Column("secret_hash", sa.String(length=64), nullable=False),
@@ -149,6 +152,7 @@ def upgrade() -> None:
         ),
         sa.ForeignKeyConstraint(["sharer"], ["risks.participant"], name=op.f("fk_cases_sharer"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("participant", name=op.f("pk_cases")),
+        sqlite_with_rowid=False,
     )
     op.create_index(op.f("ix_cases_sharer"), "cases", ["sharer"], unique=False)
     op.create_table(
