@@ -1,4 +1,4 @@
-"""One person's case: reading it, and recording a call, a snooze or a closure."""
+"""One person's case: reading it, taking the call, and recording a call, a snooze or a closure."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,10 +16,14 @@ from nightrounds_server.storage.tables import cases, notes, participants
 LONGEST_NOTE = 2000
 LONGEST_WAIT = 365
 DAYS_OFF_THE_LIST: dict[Action, float] = {"reached": 7, "no_answer": 1, "snooze": 3}
+CALL_MINUTES = 30
+"""For how long a call that has begun keeps other carers from beginning one."""
 
 
 class Step(Message):
-    action: Action = Field(description="`reached` and `no_answer` record a call.")
+    action: Action = Field(
+        description="`calling` takes a call, and gets 409 if someone else has. `reached` and `no_answer` record one."
+    )
     note: str = Field("", max_length=LONGEST_NOTE, pattern=r"^[^\x00]*$")
     days: float | None = Field(
         None, gt=0, le=LONGEST_WAIT, description="Days off the list: 7 if reached, 1 if not, and 3 for a snooze."
@@ -73,11 +77,27 @@ def record(ledger: Ledger, carer: str, participant: str, step: Step) -> Case:
         "back_at": now + (step.days or usual) * ranking.DAY if usual else None,
     }
     with _opened(ledger, carer, participant, step.action) as connection:
+        if step.action == "calling":
+            _refuse_a_second_call(_case(ledger, connection, participant), now)
+            standing["back_at"] = now + 60 * CALL_MINUTES
         connection.execute(update(cases).where(cases.c.participant == participant), standing)
         number = connection.scalar(select(func.count()).where(notes.c.participant == participant))
         note = Note(at=now, carer=carer, action=step.action, text=step.note)
         connection.execute(insert(notes), {"participant": participant, "number": number, **dict(note)})
         return _case(ledger, connection, participant)
+
+
+def _refuse_a_second_call(case: Case, now: float) -> None:
+    """Even under the same name, since a ward may share one token."""
+    if not case.notes:
+        return
+    last = case.notes[0]
+    minutes = int((now - last.at) // 60)
+    if last.action == "calling" and minutes < CALL_MINUTES:
+        raise RefusalError(409, "taken", f"Do not call: {last.carer} began a call to this person {minutes} min ago.")
+    if case.person.group in ("waiting", "closed"):
+        detail = f"Do not call yet: {last.carer} has taken this person off the list. Read their history first."
+        raise RefusalError(409, "taken", detail)
 
 
 @contextmanager

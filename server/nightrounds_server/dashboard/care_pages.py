@@ -47,7 +47,7 @@ def record(
     request: Request, person: PersonId, carer: Writer, coordinator: Running, step: Annotated[follow_up.Step, Form()]
 ) -> Response:
     follow_up.record(coordinator.ledger, carer.name, person, step)
-    return go_to(request, f"/care?done={step.action}")
+    return go_to(request, f"/care/people/{person}" if step.action == "calling" else f"/care?done={step.action}")
 
 
 @router.get("/audit")

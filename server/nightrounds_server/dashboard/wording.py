@@ -41,6 +41,7 @@ VIEWS = {
     "closed": ("Closed", "They come back if their band rises, or their phone falls silent or reports again."),
 }
 ACTIONS = {
+    "calling": "Began a call",
     "reached": "Called and spoke",
     "no_answer": "Called, no answer",
     "snooze": "Snoozed",

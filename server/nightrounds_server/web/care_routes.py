@@ -48,7 +48,7 @@ def read_person(person: PersonId, carer: Carer, coordinator: Running) -> follow_
 
 @router.post("/people/{person}/steps", responses=examples.CASE)
 def record_step(person: PersonId, step: follow_up.Step, carer: Carer, coordinator: Running) -> follow_up.Case:
-    """Record a call, snooze, close or reopen."""
+    """Take a call before making it; or record a call, snooze, close or reopen."""
     return follow_up.record(coordinator.ledger, carer.name, person, step)
 
 

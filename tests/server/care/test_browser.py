@@ -47,7 +47,7 @@ def signed_in(chromium, url, token):
 
 
 def tab_to(page, text):
-    for _ in range(60):
+    for _ in range(100):
         page.keyboard.press("Tab")
         if (
             page.evaluate("(document.activeElement.labels?.[0] ?? document.activeElement).innerText")
@@ -106,7 +106,8 @@ def test_an_operator_and_a_carer_follow_a_running_trial(chromium, tmp_path):
             assert "Silent" in second.inner_text()
 
             pseudonym = first.get_by_role("link").inner_text()
-            go(page, pseudonym)
+            go(page, "Take call")
+            expect(page.get_by_role("status")).to_contain_text("carer took this call")
             tab_to(page, "Called and spoke")
             page.keyboard.press("Space")
             tab_to(page, "Note")

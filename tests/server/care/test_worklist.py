@@ -1,5 +1,7 @@
 import csv
 import io
+import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sqlalchemy import func, select
@@ -231,3 +233,63 @@ def test_text_and_numbers_that_no_database_takes_are_refused(tmp_path, database)
             assert rig.call("carer", "GET", f"/v1/{path}={10**30}").status_code == 422
         assert rig.call("carer", "POST", steps, json={"action": "snooze", "days": 1e300}).status_code == 422
         assert names(rig) == ["A"]
+
+
+def take_call(rig, person_id):
+    return rig.call("carer", "POST", f"/v1/care/people/{person_id}/steps", json={"action": "calling"})
+
+
+def test_of_carers_who_take_the_same_call_at_once_only_one_gets_it(tmp_path, database):
+    with running(tmp_path, database=database) as rig:
+        Sharer(rig, "A", 0.7), Sharer(rig, "B", 0.65)
+        first = worklist(rig)["people"][0]["id"]
+        with ThreadPoolExecutor(4) as carers:
+            replies = list(carers.map(take_call, [rig] * 4, [first] * 4))
+        assert sorted(reply.status_code for reply in replies) == [200, 409, 409, 409]
+        assert names(rig) == ["B"]
+        assert [note["action"] for note in find(rig, "A").json()["notes"]] == ["calling"]
+
+
+def test_a_call_stays_taken_through_a_rise_in_risk_and_lapses_if_nothing_is_recorded(rig):
+    phone, who = Sharer(rig, "A", 0.4), person(rig, "A")["id"]
+    take_call(rig, who).raise_for_status()
+    rig.advance(minutes=29)
+    phone.report(0.7)
+    assert "carer began a call to this person 29 min ago" in take_call(rig, who).text
+    rig.advance(minutes=1)
+    take_call(rig, who).raise_for_status()
+    assert names(rig) == []
+    rig.advance(minutes=30)
+    assert names(rig) == ["A"]
+
+
+@pytest.mark.parametrize("action", ["reached", "close"])
+def test_a_page_from_before_someone_was_dealt_with_cannot_take_their_call(rig, action):
+    Sharer(rig, "A", 0.7)
+    late = Visitor(rig, "carer")
+    (path,) = re.findall(r'action="/dashboard(/care/people/\w+)"', late.get("/care").text)
+    step(rig, "A", "calling"), step(rig, "A", action)
+    rig.advance(hours=2)
+    refused = late.post(path, action="calling")
+    assert (refused.status_code, "Do not call" in refused.text) == (409, True)
+    step(rig, "A", "reopen")
+    assert late.post(path, action="calling").headers["location"] == f"/dashboard{path}"
+    assert "Nobody else can for 30 minutes" in late.get(path).text
+
+
+def test_each_group_s_size_is_the_number_of_people_on_its_page(tmp_path, database):
+    with running(tmp_path, database=database) as rig:
+        Sharer(rig, "long_silent", 0.7)
+        rig.advance(days=14)
+        Sharer(rig, "silent", "high")
+        rig.advance(days=4)
+        risks = {"high": "high", "long_high": 0.99, "raised": 0.4, "low": 0.1, "too_early": None, "waiting": 0.7}
+        for name, risk in risks.items():
+            Sharer(rig, name, risk)
+        rig.coordinator.invite(["not_enrolled", "closed"])
+        step(rig, "waiting", "snooze"), step(rig, "closed", "close"), step(rig, "low", "snooze", days=0.01)
+        rig.advance(hours=1)
+        counts = worklist(rig)["counts"]
+        assert {group: (size, names(rig, group)) for group, size in counts.items()} == {
+            group: (1, [group]) for group in counts
+        }
