@@ -52,7 +52,8 @@ def _slip(study_name: str, url: str, key: str, code: Slip) -> str:
 
 def _qr_code(link: str) -> str:
     """A stroke for each run of dark modules. The library's own SVG is a whole document, and cannot be scaled."""
-    image = memoryview(zxingcpp.create_barcode(link, zxingcpp.QRCode, ec_level="M").to_image())
+    code = zxingcpp.create_barcode(link, zxingcpp.QRCode, ec_level="M")
+    image = memoryview(code.to_image())  # type: ignore[arg-type]  # its stubs leave out that it is a buffer
     size, runs = len(image), re.finditer(rb"\0+", image.tobytes())  # the light margin ends each row's last run
     path = "".join(f"M{run.start() % size} {run.start() // size}.5h{len(run[0])}" for run in runs)
     return f'<svg viewBox="0 0 {size} {size}"><title>Enrolment QR code</title><path stroke="#000" d="{path}"/></svg>'
