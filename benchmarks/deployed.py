@@ -25,7 +25,7 @@ from nightrounds_edge import Device
 from nightrounds_export.export import export_bundle
 from nightrounds_server.commands.client import StaffClient
 from tests.edge_client.machine import some_model
-from tests.experiments.namespace import namespace
+from tests.namespace import namespace
 from tests.postgres import free_port
 from tests.processes import answers, wait_for
 from tests.rig import READY

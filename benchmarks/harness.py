@@ -33,9 +33,3 @@ def peer_python(name: str, *packages: str) -> Path:
         subprocess.run([*uv, "pip", "install", "--compile-bytecode", "--python", str(python), *packages], check=True)
         record.write_text(wanted)
     return python
-
-
-def offline(*command: object) -> list[str]:
-    """The command, run in a network namespace that has only loopback, since some peers call home."""
-    inside = 'ip link set lo up && exec "$@"'
-    return ["unshare", "--map-root-user", "--net", "sh", "-c", inside, "sh", *map(str, command)]

@@ -11,9 +11,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import BUILD, Row, offline, peer_python
+from benchmarks.harness import BUILD, Row, peer_python
 from nightrounds.study import load_study
 from nightrounds_export.export import export_bundle
+from tests.namespace import offline
 
 SIZES = (10, 160, 1000, 10_000)
 PEERS = {

@@ -6,7 +6,7 @@ import pytest
 
 from nightrounds import synthetic
 from tests.conftest import real_data
-from tests.experiments.namespace import namespace
+from tests.namespace import namespace
 
 pytestmark = pytest.mark.slow
 

@@ -13,8 +13,8 @@ from nightrounds_experiments.silos.silo import answer
 from nightrounds_experiments.silos.wire import Request
 from nightrounds_export.export import export_bundle
 from tests.conftest import ROOT
-from tests.experiments.namespace import namespace
 from tests.model_export.recipes import TABLE
+from tests.namespace import namespace
 
 STUDY = """
 [training]
