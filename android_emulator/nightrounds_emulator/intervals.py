@@ -8,7 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from nightrounds.errors import InputError
+from nightrounds.logs import limits
+from nightrounds.logs.columns import named
 from nightrounds.logs.options import ReadOptions
+from nightrounds.logs.reading import opened
 from nightrounds_emulator.timeline import CHARGING, DAY, HOUR, WIFI, Timeline, Times
 
 COLUMNS = ("participant", "start", "end")
@@ -56,20 +59,16 @@ def _trace(intervals: Times, who: str) -> Trace:
 
 def _rows(path: Path) -> list[tuple[str, list[str]]]:
     from nightrounds.logs.parts import LINE
-    from nightrounds.logs.sources import Source
 
     rows: list[tuple[str, list[str]]] = []
-    for part in Source.of(path, ReadOptions()).parts(ReadOptions()):
-        names = [name.casefold() for name in part.columns]
-        if not set(COLUMNS) <= set(names):
-            raise InputError(f"{part.name} needs the columns {', '.join(COLUMNS)}, and has {', '.join(part.columns)}.")
-        for batch in part.batches or ():
-            cells = batch.select(LINE, *(str(names.index(name)) for name in COLUMNS))
-            for line, *row in cells.collect().iter_rows():
-                if any(texts := [(cell or "").strip() for cell in row]):
-                    rows.append((f"{part.name}, {part.unit} {line}", texts))
-            if len(rows) > MOST_ROWS:
-                raise InputError(f"{part.name} has over {MOST_ROWS:,} intervals.")
+    with opened(path, ReadOptions()) as source:
+        for part in source.parts(ReadOptions()):
+            for batch in part.batches or ():
+                cells = batch.select(LINE, *(str(named(part.columns, name, part.name)) for name in COLUMNS))
+                for line, *row in cells.collect().iter_rows():
+                    if any(texts := [(cell or "").strip() for cell in row]):
+                        rows.append((f"{part.name}, {part.unit} {line}", texts))
+                limits.check(len(rows), MOST_ROWS, "intervals", part.name)
     return rows
 
 

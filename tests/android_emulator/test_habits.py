@@ -70,7 +70,7 @@ def test_recorded_intervals_repeat_and_follow_the_local_clock(tmp_path):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ("who,start,end\na,2020-05-01 10:00,2020-05-01 11:00", "needs the columns participant, start, end"),
+        ("who,start,end\na,2020-05-01 10:00,2020-05-01 11:00", "has no column 'participant'"),
         ("participant,start,end\na,01/05/2020 10:00,2020-05-01 11:00", "line 2: '01/05/2020 10:00' is not a local"),
         ("participant,start,end\na,2020-05-01,2020-05-02", "not a local time"),
         ("participant,start,end\na,2020-05-01 23:00,2020-05-01 06:00", "not after its start"),

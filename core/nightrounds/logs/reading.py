@@ -20,8 +20,8 @@ def read_log(source: Any, options: ReadOptions | None = None) -> Log:
     from nightrounds.logs.events import log_from
 
     options = options or ReadOptions()
-    with _opened(source, options) as opened:
-        return log_from(opened, options)
+    with opened(source, options) as found:
+        return log_from(found, options)
 
 
 def read_table(
@@ -34,20 +34,21 @@ def read_table(
     from nightrounds.logs.features import table_from
 
     options = options or ReadOptions()
-    with _opened(source, options) as opened:
-        return table_from(opened, options, classes, labelled)
+    with opened(source, options) as found:
+        return table_from(found, options, classes, labelled)
 
 
 @contextmanager
-def _opened(source: Any, options: ReadOptions) -> Iterator["Source"]:
+def opened(source: Any, options: ReadOptions) -> Iterator["Source"]:
+    """Whatever goes wrong while it is read becomes an `InputError`."""
     from polars.exceptions import PanicException, PolarsError
 
     from nightrounds.logs.sources import Source
 
-    opened = Source.of(source, options)
+    found = Source.of(source, options)
     try:
-        yield opened
+        yield found
     except (PolarsError, PanicException) as error:
-        raise InputError(f"Cannot read {opened.name}: {str(error).splitlines()[0]}.") from error
+        raise InputError(f"Cannot read {found.name}: {str(error).splitlines()[0]}.") from error
     except OSError as error:
-        raise InputError(f"Cannot read {error.filename or opened.name}: {error.strerror or error}.") from error
+        raise InputError(f"Cannot read {error.filename or found.name}: {error.strerror or error}.") from error

@@ -13,7 +13,6 @@ from nightrounds.errors import InputError
 from nightrounds.terminal import JsonFlag, print_json
 from nightrounds_server.commands.client import CaOption, StaffClient, TokenOption, UrlOption
 from nightrounds_server.commands.folder import FolderArgument, write_secret
-from nightrounds_server.commands.roster import read_roster
 
 MOST_AT_ONCE = 5000
 
@@ -29,6 +28,7 @@ def invite(
     pseudonym: Annotated[list[str] | None, typer.Option(help="Invite this participant. May be repeated.")] = None,
     roster: Annotated[Path | None, typer.Option(help="Invite everyone in this CSV file's pseudonym column.")] = None,
     column: Annotated[str | None, typer.Option(help="The roster's column, if its name is unusual.")] = None,
+    encoding: Annotated[str, typer.Option(help="The roster's encoding, such as cp1252 or utf-16.")] = "utf-8",
     count: Annotated[int, typer.Option(min=0, max=MOST_AT_ONCE, help="Invite this many under new pseudonyms.")] = 0,
     days: Annotated[float, typer.Option(help="Days until the codes expire.")] = 14,
     replace: Annotated[bool, typer.Option("--replace", help="For a new phone to take over an enrolled place.")] = False,
@@ -40,7 +40,11 @@ def invite(
     as_json: JsonFlag = False,
 ) -> None:
     """Make single-use enrolment codes. They are shown once, and a new code ends a participant's earlier one."""
-    names = [*(pseudonym or []), *(read_roster(roster, column) if roster else [])]
+    names = list(pseudonym or [])
+    if roster:
+        from nightrounds_server.commands.roster import read_roster
+
+        names += read_roster(roster, column, encoding)
     names += [f"p-{secrets.token_hex(5)}" for _ in range(count)]
     if not 0 < len(names) <= MOST_AT_ONCE:
         raise InputError(f"Name 1 to {MOST_AT_ONCE:,} participants, with --pseudonym, --roster or --count.")

@@ -10,8 +10,7 @@ import pyarrow as pa
 import pytest
 from pyarrow.parquet import write_table
 
-from nightrounds.logs import limits
-from nightrounds.logs import text as text_files
+from nightrounds.logs import limits, text_file
 from tests.core.logs.samples import EVENTS, EXPECTED, IDS, dates_in, log_of, refusal, saved, set_aside, text
 
 CLEAN = text()
@@ -43,9 +42,9 @@ WAYS_TO_SAVE = {
 }
 
 
-@pytest.fixture(params=[text_files.BLOCK_CHARACTERS, 700], ids=["one block", "many blocks"])
+@pytest.fixture(params=[text_file.BLOCK_CHARACTERS, 700], ids=["one block", "many blocks"])
 def _blocks(request, monkeypatch):
-    monkeypatch.setattr(text_files, "BLOCK_CHARACTERS", request.param)
+    monkeypatch.setattr(text_file, "BLOCK_CHARACTERS", request.param)
 
 
 def workbook(path, **sheets):

@@ -1,0 +1,58 @@
+"""The separator, header and rows of delimited text. Needs no polars, so a coordinator reads its rosters with it."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from nightrounds.errors import InputError
+from nightrounds.logs import limits
+from nightrounds.logs.columns import find_header, tidy
+from nightrounds.logs.options import ReadOptions
+
+SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+NUMBER_OR_TIME = re.compile(r"-?[0-9][0-9./:TZ +-]{3,}")
+
+
+@dataclass(frozen=True)
+class Header:
+    columns: list[str]
+    separator: str
+    line: int
+
+
+def header_in(head: Sequence[str], options: ReadOptions, name: str) -> Header:
+    candidates = []
+    for separator in [each for each in SEPARATORS if any(each in line for line in head)] or [","]:
+        reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+        try:
+            rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
+        except csv.Error as error:
+            raise InputError(f"{name}, line {reader.line_num}: {error}.") from None
+        index, score = find_header(rows, options)
+        candidates.append((score, separator, rows[index], ends[index]))
+    _, separator, cells, line = max(candidates, key=lambda candidate: candidate[0])
+    limits.check(len(cells), limits.COLUMNS, "columns", name)
+    while cells and not cells[-1].strip():
+        cells.pop()
+    return Header(tidy(cells), separator, line)
+
+
+def rows_in(lines: Iterable[str], done: int, header: Header, name: str) -> Iterator[tuple[int, int, list[str]]]:
+    """Each row's first line, its last line and its cells, where `done` lines came before these."""
+    reader, first = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True), done + 1
+    try:
+        for row in reader:
+            last = done + reader.line_num
+            if last > first and _swallows_rows(row, header.separator, len(header.columns)):
+                raise csv.Error(f"the rows up to line {last:,} are inside one cell")
+            yield first, last, row
+            first = last + 1
+    except csv.Error as error:
+        raise InputError(f"{name}, line {first:,}: a quote is unclosed or out of place ({error}).") from None
+
+
+def _swallows_rows(row: list[str], separator: str, width: int) -> bool:
+    """Two stray quotes, such as ditto marks, make one well-formed cell of all the rows between them."""
+    inner = (line.split(separator) for cell in row for line in cell.split("\n")[1:])
+    return any(len(cells) == width > 1 and any(map(NUMBER_OR_TIME.fullmatch, cells)) for cells in inner)
