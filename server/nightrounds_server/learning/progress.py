@@ -13,7 +13,8 @@ from nightrounds_server.learning.sums import Sum, pooled
 
 OUTLYING_SHARE = 0.001
 PAIR_LENGTH = 0.7
-YOUNG_SPREAD = 0.6
+YOUNG_SPREAD = 0.3
+TENURE = ("newness", "second_month", "third_month", "later_months")
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +85,9 @@ def _moments(manifest: Manifest, read: StatisticsSum, weight: float, error: floa
     # A feature that has not varied yet may do so later, as in a young study. Its whole range is then the safe scale.
     constant = (second - first**2 <= 1e-6 * second + 1e-11) & (error == 0)
     mean, spread = centre + span * first, np.where(constant, 1, np.sqrt(variance))
-    young = not error and _is_young(manifest, mean)
-    return mean, span * np.maximum(spread, YOUNG_SPREAD * young)
+    if not error and _is_young(manifest, mean):
+        spread = np.maximum(spread, np.where(np.isin(manifest.features, TENURE), 1, YOUNG_SPREAD))
+    return mean, span * spread
 
 
 def _is_young(manifest: Manifest, mean: Doubles) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from math import sqrt
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from nightrounds.vectors import Doubles
 logging.getLogger("flwr").setLevel(logging.ERROR)
 
 KEY = "weights"
-RATE, TAPERED_SHARE = 2.4, 0.2
+RATE, TAPERED_SHARE, AMPLE_ROWS = 2.4, 0.2, 1000
 Memory = Mapping[str, Any]
 """An optimiser's arrays, by the name of the strategy's attribute."""
 
@@ -24,7 +25,7 @@ def server_step(
     study: Study, step: int, weights: Floats, memory: Memory, updates: Sequence[tuple[Doubles, float]]
 ) -> tuple[Floats, Memory]:
     """New weights and memory, from each group's mean update and weight. `step` counts from 1."""
-    strategy = _strategy(study, step)
+    strategy = _strategy(study, step, rows=study.training.cap * sum(weight for _, weight in updates))
     for name, array in memory.items():
         setattr(strategy, name, [array] if name == "momentum_vector" else {KEY: array})
     start = weights.astype(np.float64)
@@ -40,13 +41,13 @@ def server_step(
     return stepped.astype(np.float32), memory
 
 
-def _strategy(study: Study, step: int) -> Any:
+def _strategy(study: Study, step: int, rows: float) -> Any:
     rate, momentum = study.server.rate, study.server.momentum
     match study.server.strategy:
         case "fedavgm":
-            return FedAvgM(
-                fraction_train=0, server_learning_rate=rate or _tapered(study, step), server_momentum=momentum
-            )
+            # The chance in a mean update grows as the root of its rows shrinks, so a thin round takes a shorter step.
+            rate = rate or _tapered(study, step) * min(sqrt(rows / AMPLE_ROWS), 1)
+            return FedAvgM(fraction_train=0, server_learning_rate=rate, server_momentum=momentum)
         case "fedadam":
             return FedAdam(fraction_train=0, eta=rate or 0.03, beta_1=momentum)
         case "fedyogi":
