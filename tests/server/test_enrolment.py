@@ -103,6 +103,7 @@ def test_a_roster_in_another_encoding_is_refused_until_that_is_named(tmp_path):
     ("text", "cause"),
     [
         ("", "no header"),
+        ('id\n1\n"a\tb"', "line 3: the pseudonym holds a tab"),
         ("id,id\n1,2", "2 columns"),
         ("name\nx", "no header"),
         ("id,ward\n,b", "line 2"),

@@ -29,6 +29,8 @@ def read_roster(path: Path, column: str | None = None, encoding: str = "utf-8") 
                 raise InputError(f"{path}, line {line}: there are more cells than the header has.")
             if len(cells) <= place or not any(map(str.isalnum, cells[place])):
                 raise InputError(f"{path}, line {line}: the pseudonym is missing.")
+            if any(unicodedata.category(letter) == "Cc" for letter in cells[place]):
+                raise InputError(f"{path}, line {line}: the pseudonym holds a tab, a line break or a control code.")
             names.append(unicodedata.normalize("NFC", cells[place]))
     return names
 
