@@ -94,7 +94,8 @@ def _refuse_a_second_call(case: Case, now: float) -> None:
     last = case.notes[0]
     minutes = int((now - last.at) // 60)
     if last.action == "calling" and minutes < CALL_MINUTES:
-        raise RefusalError(409, "taken", f"Do not call: {last.carer} began a call to this person {minutes} min ago.")
+        ago = f"{minutes} min ago" if minutes else "just now"
+        raise RefusalError(409, "taken", f"Do not call: {last.carer} began a call to this person {ago}.")
     if case.person.group in ("waiting", "closed"):
         detail = f"Do not call yet: {last.carer} has taken this person off the list. Read their history first."
         raise RefusalError(409, "taken", detail)
