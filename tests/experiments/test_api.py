@@ -37,7 +37,7 @@ def test_the_manuals_examples_run_inside_an_event_loop(tmp_path, monkeypatch):
     trial = names["trial"]
     assert len(trial.table("phones")) == 60
     assert (trial.table("rounds").kind == "train").sum() >= 5
-    assert (tmp_path / "trial" / "report.html").exists()
+    assert (tmp_path / "example" / "report.html").exists()
 
 
 def test_importing_the_package_loads_no_library():
