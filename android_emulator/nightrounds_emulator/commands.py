@@ -1,5 +1,6 @@
 """`nightrounds trial`."""
 
+import logging
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -19,6 +20,9 @@ from nightrounds_emulator.scenario import MOST_NIGHTS, MOST_PHONES, Scenario, lo
 
 if TYPE_CHECKING:
     from nightrounds_emulator.trial import Progress, Trial
+
+# With no handler, Python would print the coordinator's bare "round waiting" for each outage that a scenario stages.
+logging.getLogger("nightrounds.rounds").addHandler(logging.NullHandler())
 
 WATCHED = {"share_risk": 0.7, "go_silent": 0.04}
 WATCHED_NIGHTS = 6
