@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from html import unescape
 
 import pytest
@@ -9,8 +10,9 @@ import pytest
 from nightrounds.bundle import Bundle
 from nightrounds.cli import main
 from nightrounds.errors import InputError
-from nightrounds_emulator.result import prepared
+from nightrounds_emulator.result import prepared, save_side_by_side
 from tests.android_emulator.fleets import short_trial
+from tests.conftest import require, run_command
 
 NAME = "<script>alert(1)</script> & ../$x$"
 UNITS = {"": 1, "%": 0.01, " kB": 1e3, " MB": 1e6}
@@ -39,6 +41,30 @@ def trial_command(capsys, *arguments):
     with pytest.raises(SystemExit) as ended:
         main(["trial", *map(str, arguments)])
     return ended.value.code, *capsys.readouterr()
+
+
+@pytest.mark.browser
+def test_three_scenarios_side_by_side_cut_off_no_table(tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    require(program := shutil.which("chromium"), "Chromium (Debian: chromium)")
+    save_side_by_side([short_trial(nights=2)] * 3, tmp_path)
+    cut_off = "cards => cards.filter(card => card.scrollWidth > card.clientWidth).map(card => card.innerText)"
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
+        page = browser.new_page()
+        page.goto((tmp_path / "report.html").as_uri())
+        assert page.locator("td.own").count() > 0
+        for width in (1024, 1280, 1920):
+            page.set_viewport_size({"width": width, "height": 900})
+            assert page.locator(".card").evaluate_all(cut_off) == []
+
+
+def test_a_staged_outage_adds_nothing_to_the_progress_lines(tmp_path):
+    (tmp_path / "down.toml").write_text('[faults]\noutages = [{ service = "keyholder", after_hours = 0, hours = 48 }]')
+    options = ("--scenario", tmp_path / "down.toml", "--phones", 60, "--nights", 1)
+    done = run_command("trial", "--out", tmp_path / "out", *options, "--json")
+    assert "key holder" in json.loads(done.stdout)["status"]
+    assert {line.split()[0] for line in done.stderr.splitlines()} == {"Scenario", "Night"}
 
 
 def test_scenarios_stand_side_by_side_and_every_figure_matches_the_json(tmp_path, capsys):
