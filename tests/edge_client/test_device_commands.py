@@ -64,7 +64,8 @@ def test_the_guides_commands_run_as_written(rig, device, tmp_path):
         said["risk"],
     )
     assert re.findall("^fault +(\\w+)", said["doctor"], re.MULTILINE) == ["clock"]
-    assert [line.split(":")[0] for line in said["risk --all"].splitlines()] == ["''", "'r-01'", "'r-02'"]
+    assert [line.split(":")[0] for line in said["risk --all"].splitlines()] == ["the owner", "'r-01'", "'r-02'"]
+    assert "Erased 'r-02' from this device. Their part" in said["withdraw --participant r-02 --yes"]
     assert "The coordinator has erased you too. Your part in models" in said["withdraw --yes"]
     assert rig.state.fleet == 0
 

@@ -53,12 +53,13 @@ def risk(
             report(as_json, "\n".join(f"{name}: {share:.1%}" for name, share in found.items()), probabilities=found)
         elif everyone:
             risks = {name: device.risk(participant=name) for name in device.participants()}
-            text = "\n".join(f"{name!r}: {_in_words(each, now)}" for name, each in risks.items()) or "No events yet."
-            report(as_json, text, participants=[{"id": name, **asdict(each)} for name, each in risks.items()])
+            text = "\n".join(f"{_named(name)}: {_in_words(each, now)}" for name, each in risks.items())
+            listed = [{"id": name, **asdict(each)} for name, each in risks.items()]
+            report(as_json, text or "No events yet.", participants=listed)
         else:
             own, known = device.risk(participant=participant), device.participants()
             if participant not in known and (participant or known):
-                raise InputError(f"This device has no events for {participant!r}. --all lists those it holds.")
+                raise InputError(f"This device has no events for {_named(participant)}. --all lists those it holds.")
             report(as_json, _in_words(own, now), **asdict(own))
 
 
@@ -71,6 +72,10 @@ def _log_event(device: "Device", at: datetime | None, participant: str) -> None:
         raise InputError(f"{at:%Y-%m-%d} is in the future. Today is {today:%Y-%m-%d}.")
     if not device.log(at, participant=participant):
         raise InputError("This device has left its study.")
+
+
+def _named(participant: str) -> str:
+    return repr(participant) if participant else "the owner"
 
 
 def _in_words(risk: "Risk", now: datetime) -> str:

@@ -11,7 +11,7 @@ from nightrounds_edge.commands.options import Folder, existing_device, report
 
 TRAIN = typer.Option("--train/--no-train", show_default=False, help="Help to train the study's model.")
 SHARE = typer.Option("--share-risk/--no-share-risk", show_default=False, help="Let the care team see the risk.")
-REMAINS = "Your part in models that were already trained remains. It cannot be taken out of them."
+REMAINS = "part in models that were already trained remains. It cannot be taken out of them."
 
 
 def enrol(
@@ -75,7 +75,8 @@ def withdraw(
         if participant is not None:
             if not device.forget(participant):
                 raise InputError(f"This device holds nothing of {participant!r}. `device risk --all` lists its people.")
-            report(as_json, f"Erased {participant!r} from this device. {REMAINS}", erased=True, remains=REMAINS)
+            remains = f"Their {REMAINS}"
+            report(as_json, f"Erased {participant!r} from this device. {remains}", erased=True, remains=remains)
             return
         told = device.withdraw()
     rest = (
@@ -84,8 +85,9 @@ def withdraw(
         else "The coordinator could not be told yet, so it still holds your pseudonym and any risk that you shared. "
         "This device keeps only its address and token, with which `device run` or `device withdraw` tries again."
     )
-    text = f"This device's data is erased. {rest} {REMAINS}"
-    report(as_json, text, erased=True, coordinator_told=told, remains=REMAINS)
+    remains = f"Your {REMAINS}"
+    text = f"This device's data is erased. {rest} {remains}"
+    report(as_json, text, erased=True, coordinator_told=told, remains=remains)
 
 
 def _agreed(train: bool, share_risk: bool) -> str:
