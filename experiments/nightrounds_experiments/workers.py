@@ -106,7 +106,11 @@ def on_cluster(function: Function, shared: Any, jobs: Mapping[str, Any], finishe
         client = Client(
             checked_scheduler(address), timeout=CONNECT_SECONDS, set_as_default=False, direct_to_workers=False
         )
-    except (OSError, TypeError) as error:  # TypeError: a tls:// address, and no certificates in Dask's configuration
+    except TypeError as error:
+        if "ssl_context" not in str(error):
+            raise
+        raise InputError(f"{address} needs certificates under `distributed.comm.tls` in Dask's settings.") from None
+    except OSError as error:
         raise UnavailableError(f"Cannot reach the Dask scheduler at {address}: {error}") from None
     with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
         if not client.nthreads():

@@ -67,6 +67,12 @@ def test_sweep_gives_the_same_trials(cluster):
     assert remote == local
 
 
+def test_tls_without_certificates_says_where_they_go(cluster):
+    done = cluster.run("nightrounds", "sweep", "log.csv", "--fresh", "--scheduler", "tls://127.0.0.1:8799")
+    assert done.returncode == 2
+    assert "needs certificates under `distributed.comm.tls`" in done.stderr
+
+
 def test_a_scheduler_that_is_not_there_is_a_plain_error(cluster):
     done = cluster.run("nightrounds", "sweep", "log.csv", "--fresh", "--scheduler", "127.0.0.1:8799")
     assert done.returncode == 1
