@@ -19,7 +19,9 @@ from nightrounds.spreadsheet import write_csv
 from nightrounds.study import Study
 from nightrounds.terminal import JsonFlag, console, print_json
 from nightrounds_emulator.commands import ScenarioOption
+from nightrounds_emulator.figures import CLOSE_ENOUGH
 from nightrounds_emulator.intervals import read_traces
+from nightrounds_emulator.report.wording import several
 from nightrounds_emulator.scenario import MOST_NIGHTS, Scenario, load_scenario
 from nightrounds_experiments.runner import Compute, FreshFlag, SchedulerOption, WorkersOption, run_jobs
 from nightrounds_experiments.text_table import aligned, figure, titled
@@ -169,7 +171,7 @@ def _lines(rows: Sequence[dict[str, Any]], data: Log | Table, seeds: int) -> Ite
                 figure(mean["nights_to_useful"], 1),
             ]
         )
-    yield f"Emulated trials on {titled(data)}: means over the seeds, of {seeds}, that gave each figure.\n"
+    yield f"Emulated trials on {titled(data)}, with {several(seeds, 'seed')}. Means skip missing figures.\n"
     yield from aligned(table)
-    yield "\nA useful release came close to the centralised model."
+    yield f"\nuseful: trials with a release within {CLOSE_ENOUGH} AUC of centralised training. by night: how soon."
     yield from dict.fromkeys(each["reason"] for row in rows for each in row["trials"] if each["reason"])

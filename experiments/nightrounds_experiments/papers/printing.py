@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from nightrounds_emulator.report.wording import several
 from nightrounds_experiments.papers.dropout import SETTINGS
 from nightrounds_experiments.papers.dropout_table import METRICS, Cell, DropoutTable, Spread
 from nightrounds_experiments.papers.stress_table import Row, StressTable
@@ -10,7 +11,7 @@ from nightrounds_experiments.text_table import aligned, figure
 
 def dropout_lines(table: DropoutTable) -> Iterator[str]:
     yield f"{table.data}: {table.participants:,} people with a labelled window, {table.held_out} of them held out."
-    yield f"Means over {table.seeds} seeds. In brackets: the published figures, from other data (MAHA)."
+    yield f"Means over {several(table.seeds, 'seed')}. In brackets: the published figures, from other data (MAHA)."
     yield "The positive class is high adherence. The AUC leaves out windows with no activity."
     head = [*METRICS.values(), "AUC"]
     rows: list[Sequence[str]] = []
@@ -35,7 +36,7 @@ def stress_lines(table: StressTable) -> Iterator[str]:
     sizes = f"{table.training_rows:,} training and {table.test_rows:,} test rows"
     yield f"{table.data}: {table.participants:,} people, {sizes}."
     source = "these training rows" if table.searched else "WESAD's training rows (--search chooses them anew)"
-    yield f"Test accuracy over {table.seeds} seeds. Settings come from three-fold validation on {source}."
+    yield f"Test accuracy over {several(table.seeds, 'seed')}. Settings come from three-fold validation on {source}."
     head = ["Mean", "SD", "Median", "Published (WESAD)"]
     ours, theirs = (map(_stress_row, rows) for rows in (table.rows, table.authors_settings))
     majority = ["  majority class", figure(table.majority)]
