@@ -22,7 +22,7 @@ from nightrounds_server.collecting import binding_of
 from nightrounds_server.keyholder.wire import Unmasker
 from nightrounds_server.learning import schedule
 from nightrounds_server.learning.evaluation import Evaluation, judge
-from nightrounds_server.learning.progress import after_statistics, after_training
+from nightrounds_server.learning.progress import FEWEST_ROWS, after_statistics, after_training, is_too_early
 from nightrounds_server.learning.sums import Sum, group_count, is_possible
 from nightrounds_server.rounds import Round
 from nightrounds_server.storage import state as stored
@@ -126,9 +126,14 @@ def _conclude(change: Change, current: Round, groups: Sequence[Sum]) -> None:
         change.set(schedule=schedule.after_failure(study, plan, kind), discarded=True)
         _record(change, current, "discarded", note, groups_dropped=dropped)
         return
-    evaluation = _learn(change, current, kept)
-    change.set(schedule=schedule.after_round(study, change.state.schedule, kind, change.now))
-    notes = ([note] if dropped else []) + ([evaluation.verdict] if evaluation else [])
+    notes, evaluation = [note] if dropped else [], None
+    if kind == "statistics" and is_too_early(stored.read_progress(change.connection, change.state), kept):
+        change.set(schedule=schedule.put_off(change.state.schedule, change.now))
+        notes.append(f"Its devices held fewer than {FEWEST_ROWS} labelled windows, which is too few to train on.")
+    else:
+        evaluation = _learn(change, current, kept)
+        change.set(schedule=schedule.after_round(study, change.state.schedule, kind, change.now))
+        notes += [evaluation.verdict] if evaluation else []
     described = EVALUATION.dump_json(evaluation).decode() if evaluation else None
     details = {"groups_used": len(kept), "groups_dropped": dropped, "evaluation": described}
     _record(change, current, "completed", " ".join(notes) or None, **details)

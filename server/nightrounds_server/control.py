@@ -89,7 +89,7 @@ def _apply(change: Change, study: Study, bundle: Bundle) -> None:
             change.set(steps=0, pretrained=bundle.is_trained)
             change.set(schedule=replace(change.state.schedule, statistics_due=True))
         change.connection.execute(delete(tables.optimiser))
-        plan = replace(change.state.schedule, cycle=1, trained=0, unevaluated=0, resting_since=None)
+        plan = replace(change.state.schedule, cycle=1, trained=0, unevaluated=0, resting_since=None, put_off_until=None)
         change.set(candidate=stored.write_bundle(change.connection, bundle), schedule=plan)
     change.study = study
 

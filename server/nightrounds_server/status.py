@@ -108,7 +108,7 @@ def _during(state: State, current: RoundStatus, fleet: Fleet) -> tuple[Phase, st
         who = "No device has" if fleet.eligible == 0 else f"Fewer than {cohort} devices have"
         reason += f" {who} lately been idle, charging and unmetered with rows to give."
     if held_up := [f"{in_words(each.devices, cohort)} {each.words}" for each in fleet.held_up[:3]]:
-        reason += f" Lately held up: {', '.join(held_up)}."
+        reason += f" Devices lately held up: {', '.join(held_up)}."
     return "collecting", reason, current.needed
 
 
@@ -121,7 +121,10 @@ def _between(study: Study, state: State) -> tuple[Phase, str, int]:
     if (due := schedule.resumes_at(study, plan)) is not None:
         if missing := _enrolments_needed(study, state, "statistics"):
             return "enrolling", f"Training can resume only with {_more_devices(missing)} enrolled.", missing
-        return "resting", f"Training resumes on {datetime.fromtimestamp(due, UTC):%Y-%m-%d at %H:%M} UTC.", 0
+        when = f"{datetime.fromtimestamp(due, UTC):%Y-%m-%d at %H:%M} UTC"
+        if plan.put_off_until is not None:
+            return "resting", f"Devices hold too few labelled windows to train on. They are asked again on {when}.", 0
+        return "resting", f"Training resumes on {when}.", 0
     spent = schedule.uploads_left(study, plan) < 2 or not schedule.evaluations_left(study, plan)
     cause = "the privacy budget allows no more" if spent else "the study asks for no retraining"
     return "ended", f"Training has ended, since {cause}. Devices go on giving risks.", 0

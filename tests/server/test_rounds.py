@@ -1,5 +1,6 @@
 import gc
 import tracemalloc
+from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -26,6 +27,25 @@ def test_a_study_goes_from_statistics_to_a_release_and_retrains_after_its_rest(t
         rig.run_until(lambda: rig.status()["state"] == "resting")
         kinds = ["statistics", "train", "train", "train", "evaluate", "statistics", "train", "evaluate"]
         assert [(row.kind, row.outcome) for row in closed_rounds(rig)] == [(kind, "completed") for kind in kinds]
+
+
+def test_a_new_study_keeps_the_rule_until_it_has_rows_enough_to_train_on(tmp_path):
+    with running(tmp_path, small_study(rounds={"retrain": 0})) as rig:
+        devices = [rig.device() for _ in range(40)]
+        for number, device in enumerate(devices):  # six ended sessions each, which give two labelled windows
+            device.import_history(rig.now - timedelta(days) for days in range(21, 0, -1 - number % 9))
+            device.enrol(rig.invitation(f"person-{number}"))
+        rig.coordinator.tick()
+        for _ in range(3):
+            rig.run_round(devices)
+        assert [closed.kind for closed in closed_rounds(rig)] == ["statistics"]
+        assert rig.status()["reason"].startswith("Devices hold too few labelled windows to train on.")
+        assert devices[0].risk().state == "rule"
+
+        rig.advance(days=4)
+        rig.devices = devices
+        rig.run_until(lambda: rig.state.steps == 2)
+        assert rig.state.schedule.cycle == 1
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from nightrounds_server.learning.sums import Sum, pooled
 OUTLYING_SHARE = 0.001
 PAIR_LENGTH = 0.7
 YOUNG_SPREAD = 0.3
-TENURE = ("newness", "second_month", "third_month", "later_months")
+FEWEST_ROWS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +36,18 @@ def after_training(study: Study, progress: Progress, groups: Sequence[Sum]) -> P
         updates.append((read.update / weight, weight))
     weights, memory = server_step(study, progress.steps + 1, progress.model.weights, progress.memory, updates)
     return replace(progress, model=replace(progress.model, weights=weights), steps=progress.steps + 1, memory=memory)
+
+
+def is_too_early(progress: Progress, groups: Sequence[Sum]) -> bool:
+    """Whether a new study's statistics hold too few rows to begin on. The simple rule is safer than such a model.
+
+    With differential privacy, asking again would spend budget.
+    """
+    manifest, whole = progress.manifest, pooled(groups)
+    read = StatisticsSum.read(manifest, whole.total)
+    if progress.steps or whole.noise or read.weight * manifest.recipe.training.cap >= FEWEST_ROWS:
+        return False
+    return _is_young(manifest, _moments(manifest, read, max(read.weight, 1e-9), 0)[0])
 
 
 def after_statistics(progress: Progress, groups: Sequence[Sum]) -> Progress:
@@ -85,9 +97,8 @@ def _moments(manifest: Manifest, read: StatisticsSum, weight: float, error: floa
     # A feature that has not varied yet may do so later, as in a young study. Its whole range is then the safe scale.
     constant = (second - first**2 <= 1e-6 * second + 1e-11) & (error == 0)
     mean, spread = centre + span * first, np.where(constant, 1, np.sqrt(variance))
-    if not error and _is_young(manifest, mean):
-        spread = np.maximum(spread, np.where(np.isin(manifest.features, TENURE), 1, YOUNG_SPREAD))
-    return mean, span * spread
+    young = not error and _is_young(manifest, mean)
+    return mean, span * np.maximum(spread, YOUNG_SPREAD * young)
 
 
 def _is_young(manifest: Manifest, mean: Doubles) -> bool:

@@ -6,6 +6,7 @@ from nightrounds.messages import Kind
 from nightrounds.study import Study
 
 DAY = 86_400
+SESSION = 3.5 * DAY
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class Schedule:
     unevaluated: int = 0
     """Training rounds since the last evaluation."""
     resting_since: float | None = None
+    put_off_until: float | None = None
+    """The first cycle waits for more rows, and takes its statistics again then."""
     learning_sums: int = 0
     """Statistics and training rounds that were ever unmasked. With differential privacy, each one spends budget."""
     evaluation_sums: int = 0
@@ -25,7 +28,7 @@ class Schedule:
 def next_kind(study: Study, schedule: Schedule) -> Kind | None:
     """None while resting, or once training has ended."""
     evaluations = evaluations_left(study, schedule)
-    if schedule.resting_since is not None or not evaluations:
+    if schedule.resting_since is not None or schedule.put_off_until is not None or not evaluations:
         return None
     wanted = study.rounds.train if schedule.cycle == 1 else study.rounds.retrain
     if schedule.trained >= wanted or not uploads_left(study, schedule):
@@ -48,6 +51,11 @@ def after_round(study: Study, schedule: Schedule, kind: Kind, now: float) -> Sch
     return schedule if next_kind(study, schedule) else replace(schedule, resting_since=now)
 
 
+def put_off(schedule: Schedule, now: float) -> Schedule:
+    """After a statistics round that found too few rows. Each device gains one with each session."""
+    return replace(after_unmasking(schedule, "statistics"), put_off_until=now + SESSION)
+
+
 def after_unmasking(schedule: Schedule, kind: Kind) -> Schedule:
     """A sum spends budget once it has been seen, even if it is then discarded."""
     if kind == "evaluate":
@@ -63,6 +71,8 @@ def after_failure(study: Study, schedule: Schedule, kind: Kind) -> Schedule:
 
 def resumes_at(study: Study, schedule: Schedule) -> float | None:
     """When the next cycle begins; None if there will be none."""
+    if schedule.put_off_until is not None:
+        return schedule.put_off_until
     if not study.rounds.retrain or uploads_left(study, schedule) < 2 or not evaluations_left(study, schedule):
         return None
     return 0.0 if schedule.resting_since is None else schedule.resting_since + study.rounds.retrain_days * DAY
@@ -72,6 +82,8 @@ def woken(study: Study, schedule: Schedule, now: float) -> Schedule:
     due = None if next_kind(study, schedule) else resumes_at(study, schedule)
     if due is None or now < due:
         return schedule
+    if schedule.put_off_until is not None:
+        return replace(schedule, put_off_until=None)
     return replace(schedule, statistics_due=True, cycle=schedule.cycle + 1, trained=0, resting_since=None)
 
 

@@ -16,7 +16,7 @@ from nightrounds.vectors import Doubles
 logging.getLogger("flwr").setLevel(logging.ERROR)
 
 KEY = "weights"
-RATE, TAPERED_SHARE, AMPLE_ROWS = 2.4, 0.2, 1000
+RATE, TAPERED_SHARE, AMPLE_ROWS = 2.4, 0.2, 400
 Memory = Mapping[str, Any]
 """An optimiser's arrays, by the name of the strategy's attribute."""
 

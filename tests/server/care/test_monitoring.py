@@ -46,7 +46,7 @@ def test_a_fleet_that_never_charges_is_named_as_the_reason(rig):
     assert status["devices_needed"] == status["round"]["needed"] == 4
     assert status["reason"] == (
         "Round 1 (statistics) needs 4 more devices. No device has lately been idle, charging and unmetered with rows"
-        " to give. Lately held up: at least 3 not charging."
+        " to give. Devices lately held up: at least 3 not charging."
     )
 
 

@@ -81,7 +81,7 @@ def test_the_default_rate_tapers_off_at_the_end_of_each_cycle():
     assert moves == pytest.approx([2.4] * 16 + [1.92, 1.44, 0.96, 0.48] + [1.6, 0.8] * 2)
 
 
-@pytest.mark.parametrize(("rows", "share"), [(40, 0.2), (250, 0.5), (1000, 1), (9000, 1)])
+@pytest.mark.parametrize(("rows", "share"), [(16, 0.2), (100, 0.5), (400, 1), (9000, 1)])
 def test_a_round_of_few_rows_takes_a_shorter_step_by_default(rows, share):
     study = load_study()
     halves = [(np.array([1.0, 0.0]), rows / 2 / study.training.cap)] * 2
