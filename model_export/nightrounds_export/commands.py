@@ -39,9 +39,10 @@ def export(
 def _refuse_to_replace_a_model(folder: Path) -> None:
     from nightrounds.bundle import Bundle
 
-    if any((folder / name).exists() for name in ("manifest.json", "model.tflite", "weights.bin")):
+    place = folder.resolve()  # `missing/../model` does not exist until saving has made `missing`
+    if any((place / name).exists() for name in ("manifest.json", "model.tflite", "weights.bin")):
         try:
-            provenance = Bundle.load(folder).manifest.provenance
+            provenance = Bundle.load(place).manifest.provenance
         except InputError:
             provenance = None
         if not (provenance and provenance.untrained):

@@ -64,9 +64,10 @@ def test_the_command_writes_a_bundle_and_never_overwrites_a_trained_one(tmp_path
     bundle = Bundle.load(tmp_path)
     assert bundle.graph == bundle_of("paper").graph
     bundle.save(tmp_path, release=3)
-    refused = run_command("export", "--out", tmp_path)
-    assert (refused.returncode, Bundle.load(tmp_path).manifest.provenance.release) == (2, 3)
-    assert "overwrite" in refused.stderr
+    for out in (tmp_path, tmp_path / "missing" / ".."):
+        refused = run_command("export", "--out", out)
+        assert (refused.returncode, Bundle.load(tmp_path).manifest.provenance.release) == (2, 3)
+        assert "overwrite" in refused.stderr
 
 
 @pytest.mark.slow
