@@ -190,10 +190,10 @@ def _participant_risk(log: Log, index: int, bundle: Bundle, released: bool, seed
     if bundle.manifest.recipe.network.embedding:
         embedding = work.refit(bundle, work.rows_of(bundle, [work.Series(counts)]), None, seed)
     bands = bundle.manifest.provenance.bands if bundle.manifest.provenance else Provenance.model_fields["bands"].default
-    found = assess(bundle, counts, embedding, bands=bands, released=released)
+    columns = examples(bundle, counts)
+    found = assess(bundle, columns, embedding, bands=bands, released=released)
     activity: Activity = "new"
     if found.state != "too_early":
-        columns = examples(bundle, counts)
         activity = "adherent" if columns["adherent"][-1] else "lapsed" if columns["lapsed"][-1] else "slipping"
     last_active = date_of(int(log.days(index)[-1]))
     return ParticipantRisk(log.ids[index], found.state, found.risk, found.band, activity, last_active, found.reasons)

@@ -13,6 +13,7 @@ from nightrounds.messages import News
 from nightrounds.sessions import day_number, session_counts, session_of
 from nightrounds_edge.clock import Clock
 from nightrounds_edge.risk import Risk, assess
+from nightrounds_edge.rows import examples
 from nightrounds_edge.store import Purpose, Store
 from nightrounds_edge.work import Records, Rows, Series, predict, refit, rows_of
 
@@ -51,7 +52,7 @@ class Holdings:
             raise InputError("This study classifies rows, and has no dropout risk. Ask for a row's probabilities.")
         counts, release = self._counts(participant, self._current()), news.release
         embedding = self._released(bundle, news, participant)
-        risk = assess(bundle, counts, embedding, bands=news.policy.bands, released=bool(release))
+        risk = assess(bundle, examples(bundle, counts), embedding, bands=news.policy.bands, released=bool(release))
         if release and risk.state == "scored":
             return replace(risk, release=release.version, released_at=release.released_at, standing=release.standing)
         return risk

@@ -4,12 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nightrounds.bundle import Bundle, Floats
 from nightrounds.messages import Band, band_of
-from nightrounds.runtime import run
-from nightrounds_edge.rows import examples
+from nightrounds.runtime import Tensors, run
 
 REASON_SESSIONS = 6
 """The span of the graph's `recent` and `earlier` columns."""
@@ -28,11 +26,11 @@ class Risk:
 
 
 def assess(
-    bundle: Bundle, counts: ArrayLike, embedding: Floats | None, *, bands: tuple[float, float], released: bool
+    bundle: Bundle, columns: Tensors, embedding: Floats | None, *, bands: tuple[float, float], released: bool
 ) -> Risk:
-    """The risk after the last of the ended sessions in `counts`: the model's if it is released, or else the rule's."""
-    latest = {name: column[-1:] for name, column in examples(bundle, counts).items()}
-    ended, recipe = np.size(counts), bundle.manifest.recipe
+    """The risk at the last row of a series' `examples`: the model's if it is released, or else the rule's."""
+    latest = {name: column[-1:] for name, column in columns.items()}
+    ended, recipe = len(columns.get("x", ())), bundle.manifest.recipe
     if not (latest and latest["scorable"][0]):
         return Risk("too_early", reasons=(f"{ended} of the {_half_weeks(recipe.windows.first_scored)} needed so far",))
     reasons = _reasons(ended, *(int(latest[name][0]) for name in ("recent", "earlier", "quiet")))

@@ -4,14 +4,19 @@ import numpy as np
 import pytest
 
 from nightrounds_edge.risk import assess
+from nightrounds_edge.rows import examples
 from tests.model_export.recipes import bundle_of, tuned, with_weights
 
 BANDS = (0.3, 0.6)
 
 
+def risk_of(bundle, counts, *, released=True):
+    return assess(bundle, examples(bundle, counts), None, bands=BANDS, released=released)
+
+
 @pytest.mark.parametrize(("counts", "state"), [([], "too_early"), ([4], "too_early"), ([4, 0], "scored")])
 def test_a_risk_is_given_from_the_second_ended_session(counts, state):
-    found = assess(bundle_of("default"), counts, None, bands=BANDS, released=True)
+    found = risk_of(bundle_of("default"), counts)
     assert (found.state, found.risk is None, found.band is None) == (state, *[state == "too_early"] * 2)
 
 
@@ -19,7 +24,7 @@ def test_the_risk_is_the_calibrated_chance_of_low_adherence():
     bundle = bundle_of("paper")
     bundle = with_weights(bundle, np.r_[np.zeros(len(bundle.model.weights) - 1), -1])
     bundle = bundle.with_model(replace(bundle.model, slope=2.0, shift=0.5))
-    found = assess(bundle, [1] * 12, None, bands=BANDS, released=True)
+    found = risk_of(bundle, [1] * 12)
     assert (found.risk, found.band) == (pytest.approx(1 / (1 + np.exp(-1.5))), "high")
 
 
@@ -37,5 +42,5 @@ def test_the_risk_is_the_calibrated_chance_of_low_adherence():
     ],
 )
 def test_before_a_release_the_simple_rule_gives_a_band_and_reasons(counts, band, reasons):
-    found = assess(tuned("paper", windows={"first_scored": 2}), counts, None, bands=BANDS, released=False)
+    found = risk_of(tuned("paper", windows={"first_scored": 2}), counts, released=False)
     assert (found.state, found.risk, found.band, found.reasons) == ("rule", None, band, reasons)
