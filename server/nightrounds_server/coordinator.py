@@ -129,11 +129,6 @@ class Coordinator:
         with self.ledger.change() as change:
             opening.open_round(change)
 
-    def released_bundle(self) -> Bundle | None:
-        release = self.ledger.recent()[1].release
-        with self.database.read() as connection:
-            return stored.read_bundle(connection, release.files) if release else None
-
     def _stop_collecting(self) -> None:
         with self.ledger.change() as change:
             current = change.state.round

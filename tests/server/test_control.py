@@ -6,6 +6,7 @@ import pytest
 from nightrounds.errors import InputError
 from nightrounds_export.export import export_bundle
 from nightrounds_server import control
+from nightrounds_server.storage.state import read_bundle
 from tests.rig import running, small_study
 from tests.server.by_hand import candidate, clients, closed_rounds, whole_round
 
@@ -13,6 +14,11 @@ from tests.server.by_hand import candidate, clients, closed_rounds, whole_round
 def adopt(rig, study, key=None):
     control.adopt(rig.coordinator.ledger, study, export_bundle(study), key or rig.holder.public_key)
     rig.coordinator.tick()
+
+
+def released(rig):
+    with rig.database.read() as connection:
+        return read_bundle(connection, rig.state.release.files)
 
 
 def test_a_pause_keeps_the_open_round_however_long_it_lasts(tmp_path, database):
@@ -33,7 +39,7 @@ def test_after_a_roll_back_devices_and_training_return_to_that_release(tmp_path,
         device = rig.enrol(12)[0]
         rig.run_until(lambda: rig.state.release)
         device.sync()
-        first, weights = device.risk(), rig.coordinator.released_bundle().model.weights
+        first, weights = device.risk(), released(rig).model.weights
         rig.run_until(lambda: rig.state.release.version == 2)
         device.sync()
         assert device.risk().risk != first.risk
@@ -50,11 +56,11 @@ def test_a_new_network_reaches_devices_in_the_middle_of_a_study(tmp_path, databa
     with running(tmp_path, study, database=database) as rig:
         device = rig.enrol(12)[0]
         rig.run_until(lambda: rig.state.release)
-        adopt(rig, study.changed(network={"hidden": [16]}, training={"rate": 0.11}))
+        adopt(rig, study.changed(network={"hidden": [16]}))
         rig.advance(days=4)  # statistics are given once a session
         rig.run_until(lambda: rig.state.release.version == 2)
         device.sync()
-        assert rig.coordinator.released_bundle().manifest.widths[1] == 16
+        assert released(rig).manifest.widths[1] == 16
         assert device.risk().release == 2
 
 
