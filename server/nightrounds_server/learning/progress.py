@@ -15,6 +15,7 @@ OUTLYING_SHARE = 0.001
 PAIR_LENGTH = 0.7
 YOUNG_SPREAD = 0.3
 FEWEST_ROWS = 100
+TENURE = ("newness", "second_month", "third_month", "later_months")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +42,13 @@ def after_training(study: Study, progress: Progress, groups: Sequence[Sum]) -> P
 def is_too_early(progress: Progress, groups: Sequence[Sum]) -> bool:
     """Whether a new study's statistics hold too few rows to begin on. The simple rule is safer than such a model.
 
-    With differential privacy, asking again would spend budget.
+    With differential privacy, asking again would spend budget. Weights from another study are already in use, and
+    even a few rows bring their risks nearer to this one's.
     """
     manifest, whole = progress.manifest, pooled(groups)
     read = StatisticsSum.read(manifest, whole.total)
-    if progress.steps or whole.noise or read.weight * manifest.recipe.training.cap >= FEWEST_ROWS:
+    rows = read.weight * manifest.recipe.training.cap
+    if progress.steps or progress.pretrained or whole.noise or rows >= FEWEST_ROWS:
         return False
     return _is_young(manifest, _moments(manifest, read, max(read.weight, 1e-9), 0)[0])
 
@@ -97,8 +100,9 @@ def _moments(manifest: Manifest, read: StatisticsSum, weight: float, error: floa
     # A feature that has not varied yet may do so later, as in a young study. Its whole range is then the safe scale.
     constant = (second - first**2 <= 1e-6 * second + 1e-11) & (error == 0)
     mean, spread = centre + span * first, np.where(constant, 1, np.sqrt(variance))
-    young = not error and _is_young(manifest, mean)
-    return mean, span * np.maximum(spread, YOUNG_SPREAD * young)
+    if not error and _is_young(manifest, mean):
+        spread = np.maximum(spread, np.where(np.isin(manifest.features, TENURE), 1, YOUNG_SPREAD))
+    return mean, span * spread
 
 
 def _is_young(manifest: Manifest, mean: Doubles) -> bool:

@@ -6,7 +6,7 @@ from nightrounds.synthetic import cohort
 from nightrounds_edge import work
 from nightrounds_export.export import export_bundle
 from nightrounds_server import accounting
-from nightrounds_server.learning.progress import Progress, after_statistics, after_training
+from nightrounds_server.learning.progress import Progress, after_statistics, after_training, is_too_early
 from nightrounds_server.learning.sums import Sum
 from tests.server.learning.cohort import STUDY, devices, summed, trained
 
@@ -87,3 +87,20 @@ def test_a_young_cohorts_scales_leave_room_for_the_weeks_to_come():
     model = started([young for young in rows(6) if young.can("statistics")]).model
     a_month_later = np.concatenate([older.x[-1:] for older in rows(14)])
     assert np.abs((a_month_later - model.mean) / model.scale).max() < 4
+
+
+@pytest.mark.parametrize(
+    ("sessions", "phones", "noise", "pretrained", "waits"),
+    [
+        (6, 49, 0, False, True),  # two labelled windows each
+        (6, 51, 0, False, False),
+        (30, 3, 0, False, False),
+        (6, 49, PRIVATE_NOISE, False, False),
+        (6, 49, 0, True, False),
+    ],
+)
+def test_only_a_young_study_with_few_rows_and_the_rule_in_use_waits(sessions, phones, noise, pretrained, waits):
+    bundle = export_bundle(STUDY)
+    fleet = [work.rows_of(bundle, [work.Series(np.ones(sessions))])] * phones
+    progress = Progress(bundle.manifest, bundle.model, pretrained=pretrained)
+    assert is_too_early(progress, [summed("statistics", [bundle], fleet, noise, 0)]) == waits
