@@ -72,7 +72,7 @@ def test_risks_stay_honest_when_half_of_the_leavers_uninstall():
 
 
 def test_a_starting_model_gives_risks_before_a_new_study_has_any_labels():
-    log, scenario = cohort(1, people=60, weeks=10), {"fleet": 50, "from_start": True}
+    log, scenario = cohort(1, people=120, weeks=13), {"fleet": 80, "from_start": True}
     study = {"rounds": {"train": 3, "retrain": 2}}
     cold = short_trial(study, data=log, **scenario).figures
     warm = short_trial(study, data=log, start_from=short_trial(fleet=65).model, nights=21, **scenario).figures
