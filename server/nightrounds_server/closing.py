@@ -129,7 +129,7 @@ def _conclude(change: Change, current: Round, groups: Sequence[Sum]) -> None:
     notes, evaluation = [note] if dropped else [], None
     if kind == "statistics" and is_too_early(stored.read_progress(change.connection, change.state), kept):
         change.set(schedule=schedule.put_off(change.state.schedule, change.now))
-        notes.append(f"Its devices held fewer than {FEWEST_ROWS} labelled windows, which is too few to train on.")
+        notes.append(f"Training begins once a statistics round holds {FEWEST_ROWS} labelled windows.")
     else:
         evaluation = _learn(change, current, kept)
         change.set(schedule=schedule.after_round(study, change.state.schedule, kind, change.now))
