@@ -35,7 +35,7 @@ def init(
 ) -> None:
     """Write DIR/study.toml, with every setting explained."""
     path, text = folder / "study.toml", study_text(preset)
-    if path.exists():
+    if path.resolve().exists():
         raise InputError(f"{path} already exists, and was left as it is.")
     folder.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")

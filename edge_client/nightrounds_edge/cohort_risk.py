@@ -120,7 +120,7 @@ def risk(
 ) -> None:
     """Give everyone's risk at the start of a day, from earlier events only. For a table, give class probabilities."""
     bundle, day = Bundle.load(model), on.date() if on else None
-    if csv and csv.exists() and csv.resolve().is_relative_to(data.resolve()):
+    if csv and csv.resolve().exists() and csv.resolve().is_relative_to(data.resolve()):
         raise InputError(f"--csv {csv} would overwrite the data.")
     if bundle.manifest.recipe.task == "table":
         report, sheet, lines = _table_report(data, bundle, study, day, top)

@@ -54,4 +54,5 @@ def test_init_never_overwrites_a_study(tmp_path):
     result = run_command("init", tmp_path)
     assert (result.returncode, (tmp_path / "study.toml").read_text()) == (2, "seed = 7")
     assert "already exists" in result.stderr
+    assert "already exists" in run_command("init", tmp_path / "missing/..").stderr
     assert "Traceback" not in result.stderr

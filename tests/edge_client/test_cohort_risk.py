@@ -92,6 +92,7 @@ def test_bad_input_is_refused_and_the_data_is_never_overwritten(risk, tmp_path):
     bundle_of().save(tmp_path / "model", release=1)
     assert "runs from 2024-01" in risk("--on", "2020-01-01", status=2).err
     assert "overwrite" in risk("--csv", tmp_path / "data.csv", status=2).err
+    assert "overwrite" in risk("--csv", tmp_path / "missing/../data.csv", status=2).err
 
 
 @pytest.mark.parametrize("embedding", EMBEDDINGS)
